@@ -1,0 +1,49 @@
+"""The Forge port: where repositories live and pull requests are opened."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class Repository:
+    name: str
+    default_branch: str
+    private: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Remote:
+    url: str
+    """Holds no credential."""
+    authorization: str = field(repr=False)
+    """The value of the HTTP Authorization header; good for at least five more minutes."""
+
+
+@dataclass(frozen=True, slots=True)
+class PullRequest:
+    number: int
+    url: str
+    head: str
+    state: Literal["open", "merged", "closed"]
+    draft: bool
+
+
+class Forge(Protocol):
+    """Calls raise `Unavailable` or `Refused`, and never repeat a write by themselves."""
+
+    async def repository(self, repo: str) -> Repository: ...
+
+    async def remote(self, repo: str) -> Remote: ...
+
+    async def find_pull(self, repo: str, branch: str) -> PullRequest | None:
+        """The newest pull request from `branch`, in any state."""
+
+    async def open_pull(
+        self, repo: str, *, branch: str, base: str, title: str, body: str, draft: bool
+    ) -> PullRequest:
+        """Open a pull request, or return the open one that `branch` already has."""
+
+    async def update_pull(self, repo: str, number: int, *, title: str, body: str) -> None: ...
+
+    async def is_reviewed(self, repo: str, number: int) -> bool:
+        """Whether a person has submitted a review."""
