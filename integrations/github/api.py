@@ -1,0 +1,144 @@
+"""One blocking request to GitHub's REST API: sent once, and never slept on."""
+
+import json
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import requests
+import structlog
+from github import Auth, Consts, Github
+from pydantic import TypeAdapter, ValidationError
+
+from engine.domain.errors import Refused, Unavailable
+
+T = TypeVar("T")
+
+log = structlog.get_logger()
+
+_DEFAULT_RATE_LIMIT_WAIT = 60.0
+_CHECK_URL = "Check GITHUB_API_URL: on GitHub Enterprise Server it ends in /api/v3."
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    status: int
+    headers: Mapping[str, str]
+    text: str = field(repr=False)
+    complaint: str
+    """What GitHub says went wrong, on one line and without the credential."""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def has_next_page(self) -> bool:
+        return 'rel="next"' in self.headers.get("link", "")
+
+    def read(self, shape: type[T]) -> T:
+        try:
+            return TypeAdapter(shape).validate_json(self.text)
+        except ValidationError:
+            # Not chained, because pydantic quotes its input, which may hold a token.
+            raise Unavailable(f"The answer does not look like GitHub's. {_CHECK_URL}") from None
+
+
+class Api:
+    def __init__(self, url: str | None, timeout: int) -> None:
+        self._url = (url or Consts.DEFAULT_BASE_URL).strip().rstrip("/")
+        self._timeout = timeout
+        if not _is_plain_http_url(self._url):
+            raise Refused("GITHUB_API_URL must look like https://github.example.com/api/v3.")
+
+    def send(
+        self,
+        token: str,
+        method: str,
+        path: str,
+        query: dict[str, Any] | None = None,
+        body: dict[str, Any] | None = None,
+    ) -> Answer:
+        """Raises for whatever may pass by itself; any other answer is the caller's to judge."""
+        try:
+            with self._client(token) as client:
+                status, headers, text = client.requester.requestJson(method, path, query, input=body)
+        except requests.Timeout:
+            raise Unavailable(f"GitHub did not answer within {self._timeout} s.") from None
+        except requests.exceptions.SSLError:
+            raise Unavailable(
+                f"No secure connection to {self._url}. If its certificate comes from a private "
+                "authority, set REQUESTS_CA_BUNDLE."
+            ) from None
+        except requests.RequestException:
+            raise Unavailable(
+                f"The connection to {self._url} failed or was dropped. "
+                "If this lasts, check the network and GITHUB_API_URL."
+            ) from None
+        except RuntimeError:  # PyGithub's word for a redirect to another scheme or host
+            raise Refused(f"{self._url} redirects to another address. {_CHECK_URL}") from None
+        log.debug("github answered", method=method, path=path, status=status)
+        complaint = _complaint(text.replace(token, "[token]")) if status >= 300 else ""
+        answer = Answer(status, headers, text, complaint or f"HTTP {status}")
+        _raise_if_temporary(answer)
+        return answer
+
+    def _client(self, token: str) -> Github:
+        # PyGithub keeps request state on its connection, so threads cannot share a client.
+        return Github(
+            auth=Auth.AppAuthToken(token),  # "Bearer", which GitHub takes for every kind of token
+            base_url=self._url,
+            timeout=self._timeout,
+            user_agent="hushfix",
+            retry=None,
+            seconds_between_requests=None,
+            seconds_between_writes=None,
+        )
+
+
+def _is_plain_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        has_address = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return has_address and parts.scheme in ("http", "https") and "@" not in parts.netloc
+
+
+def _complaint(text: str) -> str:
+    try:
+        body = json.loads(text)
+        parts = [body["message"], *map(_detail, body.get("errors") or [])]
+        return " ".join(": ".join(parts).split())[:300].rstrip(".")
+    except (ValueError, LookupError, TypeError, AttributeError):  # a proxy's page, say
+        return ""
+
+
+def _detail(error: str | dict[str, str]) -> str:
+    if isinstance(error, str):
+        return error
+    return error.get("message") or f"{error.get('field', '')} {error.get('code', '')}"
+
+
+def _raise_if_temporary(answer: Answer) -> None:
+    asked_wait = _seconds(answer.headers.get("retry-after"))
+    used_up = answer.headers.get("x-ratelimit-remaining") == "0"
+    limited = asked_wait is not None or used_up or "rate limit" in answer.complaint.lower()
+    if answer.status == 429 or (answer.status == 403 and limited):
+        reset = _seconds(answer.headers.get("x-ratelimit-reset"))
+        if asked_wait is not None:
+            wait = asked_wait
+        elif used_up and reset is not None:
+            wait = max(reset - time.time(), 1.0)
+        else:
+            wait = _DEFAULT_RATE_LIMIT_WAIT
+        raise Unavailable(f"GitHub's rate limit is reached; it lifts in {math.ceil(wait)} s.", wait)
+    if answer.status >= 500 or answer.status == 408:
+        raise Unavailable(f"GitHub failed with HTTP {answer.status}; try again later.", asked_wait or 0.0)
+
+
+def _seconds(header: str | None) -> float | None:
+    return float(header) if header and header.isdecimal() else None
