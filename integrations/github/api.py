@@ -1,6 +1,7 @@
 """One blocking request to GitHub's REST API: sent once, and never slept on."""
 
 import json
+import logging
 import math
 import time
 from collections.abc import Mapping
@@ -18,6 +19,9 @@ from engine.domain.errors import Refused, Unavailable
 T = TypeVar("T")
 
 log = structlog.get_logger()
+
+# At debug level PyGithub logs whole answers, newly minted tokens included.
+logging.getLogger("github.Requester").setLevel(logging.INFO)
 
 _DEFAULT_RATE_LIMIT_WAIT = 60.0
 _CHECK_URL = "Check GITHUB_API_URL: on GitHub Enterprise Server it ends in /api/v3."
