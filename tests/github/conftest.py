@@ -7,6 +7,7 @@ import pytest
 from integrations.github.credentials import AppKey, Token
 from integrations.github.forge import GitHubForge
 from integrations.standins.github import GitHubStandin
+from tests.github.canned import CannedServer
 
 
 @pytest.fixture
@@ -29,6 +30,12 @@ async def repo(github):
     repo = await github.add_repo("acme/api", {"README.md": "hello\n"})
     await repo.commit({"fix.txt": "fixed\n"}, "Fix it", branch="fix")
     return repo
+
+
+@pytest.fixture
+async def canned():
+    async with CannedServer() as server:
+        yield server
 
 
 @pytest.fixture
@@ -60,6 +67,15 @@ def forge(request, github, connect):
         Token(github.token) if request.param == "token" else AppKey(github.app_id, github.private_key)
     )
     return connect(credential, github.api_url)
+
+
+@pytest.fixture
+def open_pull():
+    def open_pull(forge, repo="acme/api", **changes):
+        usual = {"branch": "fix", "base": "main", "title": "Fix it", "body": "Because.", "draft": False}
+        return forge.open_pull(repo, **usual | changes)
+
+    return open_pull
 
 
 @pytest.fixture

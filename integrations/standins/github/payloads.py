@@ -103,13 +103,15 @@ def repository(repo: Repo) -> Json:
 
 def installation(repo: Repo, permissions: Mapping[str, str]) -> Json:
     site, number = repo.server.url, account_id(repo.owner)
+    dates = dict.fromkeys(["created_at", "updated_at"], timestamp(repo.created))
     return {
         **dict.fromkeys(["single_file_name", "suspended_at", "suspended_by"]),
-        **dict.fromkeys(["created_at", "updated_at"], timestamp(repo.created)),
+        **dates,
         "id": number,
         "app_id": APP_ID,
         "app_slug": APP_SLUG,
-        "account": _owner(repo),
+        # The API description requires an enterprise's fields as well as a user's.
+        "account": {**_owner(repo), **dates, "name": repo.owner, "slug": repo.owner},
         "target_id": number,
         "target_type": "Organization",
         "repository_selection": "selected",
