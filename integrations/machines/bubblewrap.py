@@ -156,7 +156,10 @@ def toolchain_options(extra: tuple[Path, ...], state_dir: Path) -> tuple[list[st
     links = [folder for folder in system if folder.is_symlink()]
     etc = [path for pattern in FROM_ETC for path in Path("/etc").glob(pattern)]
     shown = [path for path in (*system, *etc, *extra) if path.exists() and path not in links]
-    private = [path.resolve() for path in (state_dir, Path.home(), *map(Path, NOT_PROGRAMS)) if path.is_dir()]
+    private = [state_dir, *map(Path, NOT_PROGRAMS)]
+    with suppress(RuntimeError):  # a service's user may have no home
+        private.append(Path.home())
+    private = [path.resolve() for path in private if os.access(path, os.X_OK)]
     covered = {
         path / folder.relative_to(path.resolve())
         for path in shown
