@@ -1,0 +1,73 @@
+"""What kind of place a channel is, and so its Audience."""
+
+from dataclasses import dataclass
+
+from bot.slack.cache import Cache
+from bot.slack.client import PAGE_SIZE, SlackClient, paged
+from bot.slack.people import People
+from engine.domain.audience import TEAM, Audience, Circle
+
+# Refreshing this many in one go stays inside the rate limit of conversations.info.
+_KEPT_WARM = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    id: str
+    name: str
+    direct: bool
+    private: bool
+    external: bool
+    members: frozenset[str]
+    """Left empty for an external channel, whose Audience does not depend on them."""
+
+
+class Channels:
+    def __init__(self, client: SlackClient, people: People, lifetime: float) -> None:
+        self._client = client
+        self._people = people
+        self._channels = Cache(self._load, lifetime)
+
+    async def close(self) -> None:
+        await self._channels.close()
+
+    async def refresh(self) -> None:
+        """Look up the bot's channels ahead of their next message."""
+        listing = await self._client.users_conversations(
+            types="public_channel,private_channel,mpim,im", exclude_archived=True, limit=PAGE_SIZE
+        )
+        channels_first = sorted(listing["channels"], key=lambda channel: bool(channel.get("is_im")))
+        for channel in channels_first[:_KEPT_WARM]:
+            await self._channels.refresh(channel["id"])
+
+    async def get(self, channel_id: str) -> Channel:
+        return await self._channels.get(channel_id)
+
+    def forget(self, channel_id: str) -> None:
+        self._channels.forget(channel_id)
+
+    def public_name(self, channel_id: str) -> str | None:
+        channel = self._channels.peek(channel_id)
+        return channel.name if channel and not channel.private else None
+
+    def audience(self, channel: Channel) -> Audience:
+        if channel.external or self._people.has_guest(channel.members):
+            return Audience(Circle.PRIVATE_SHARED if channel.private else Circle.SHARED, channel.id)
+        return Audience(Circle.PRIVATE, channel.id) if channel.private else TEAM
+
+    async def _load(self, channel_id: str) -> Channel:
+        info = (await self._client.conversations_info(channel=channel_id))["channel"]
+        direct = bool(info.get("is_im"))
+        external = any(map(info.get, ("is_ext_shared", "is_pending_ext_shared", "pending_shared")))
+        if direct:
+            members = frozenset({info["user"]})
+            await self._people.get(info["user"])
+        elif external:
+            members = frozenset()
+        else:
+            listed = paged(self._client.conversations_members, "members", channel=channel_id)
+            members = frozenset([member async for member in listed])
+            await self._people.learn(members)
+        # Only a channel that says so is public.
+        private = direct or bool(info.get("is_mpim")) or info.get("is_private") is not False
+        return Channel(channel_id, info.get("name") or "direct message", direct, private, external, members)

@@ -1,0 +1,167 @@
+"""The Source port for Slack."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Collection, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+
+import aiohttp
+import structlog
+
+from bot.slack import posts
+from bot.slack.channels import Channels
+from bot.slack.client import SlackClient, SlackRefused, paged
+from bot.slack.identity import Identity, identify
+from bot.slack.keys import SOURCE_NAME, Address
+from bot.slack.payloads import NEW_CONTENT, Json, Malformed, Message, parse, storable
+from bot.slack.people import People
+from bot.slack.triggers import Triggers
+from engine.domain.errors import Refused, Unavailable
+from engine.domain.source import Attachment, Mark, Post, Sender, Trigger
+
+log = structlog.get_logger()
+
+HISTORY_LENGTH = 30
+_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
+# `since` is on our clock and a message's ts on Slack's.
+_CLOCK_SKEW = 300
+_REACTIONS = {
+    Mark.SEEN: "eyes",
+    Mark.WORKING: "hammer_and_wrench",
+    Mark.DONE: "white_check_mark",
+    Mark.ASKED: "question",
+    Mark.FAILED: "x",
+}
+
+
+class SlackSource:
+    name = SOURCE_NAME
+
+    def __init__(self, client: SlackClient, me: Identity, people: People, channels: Channels) -> None:
+        self.client = client
+        self.me = me
+        self.people = people
+        self.channels = channels
+        self.triggers = Triggers(me, people, channels)
+
+    def direct_thread(self, person_id: str) -> str:
+        return Address(self.me.team_id, person_id).key
+
+    async def sender(self, sender_id: str) -> Sender:
+        return await self.people.current(sender_id)
+
+    async def history(self, thread_key: str) -> list[Trigger]:
+        place = await self._place(thread_key)
+        # By ts, because every page of replies may start with the root.
+        found: dict[str, Message] = {}
+        async with aclosing(self._messages(place)) as messages:
+            async for raw in messages:
+                if raw.get("subtype") in NEW_CONTENT:
+                    with suppress(Malformed):
+                        found[raw["ts"]] = parse(Message, raw | {"channel": place.channel})
+                if not place.ts and len(found) == HISTORY_LENGTH:
+                    break
+        root = [found.pop(place.ts)] if place.ts in found else []
+        latest = sorted(found.values(), key=lambda message: float(message.ts))[-HISTORY_LENGTH:]
+        return await self.triggers.from_history(root + latest, place.channel)
+
+    async def send(self, thread_key: str, content: Post | Attachment, marker: str) -> str:
+        place = await self._place(thread_key)
+        if isinstance(content, Attachment):
+            return await self._share_file(place, content, marker)
+        post = posts.marked_post(content.text, marker, content.approval_id)
+        return str(
+            (await self.client.chat_postMessage(channel=place.channel, thread_ts=place.ts, **post))["ts"]
+        )
+
+    async def find(self, thread_key: str, marker: str, since: float) -> str | None:
+        place = await self._place(thread_key)
+        oldest = f"{max(since - _CLOCK_SKEW, 0):.6f}"
+        async with aclosing(self._messages(place, oldest=oldest, include_all_metadata=True)) as messages:
+            async for message in messages:
+                # Anyone in the workspace can read a marker, and so post a copy of it.
+                ours = message.get("user") == self.me.user_id or message.get("bot_id") == self.me.bot_id
+                if ours and (reference := posts.reference_if_marked(message, marker)):
+                    return reference
+        return None
+
+    async def revise(self, thread_key: str, reference: str, text: str) -> None:
+        place = await self._place(thread_key)
+        await self.client.chat_update(channel=place.channel, ts=reference, **posts.plain_post(text))
+
+    async def mark(self, trigger_key: str, mark: Mark, replacing: Sequence[Mark]) -> None:
+        _, channel, ts = Address.parse(trigger_key, self.me.team_id)
+        if not ts:
+            raise Refused(f"{trigger_key} is not a message.")
+        # Adding comes first, so that a request never looks forgotten.
+        await _unless(
+            "already_reacted", self.client.reactions_add(channel=channel, timestamp=ts, name=_REACTIONS[mark])
+        )
+        for name in (_REACTIONS[old] for old in replacing if old is not mark):
+            await _unless(
+                "no_reaction", self.client.reactions_remove(channel=channel, timestamp=ts, name=name)
+            )
+
+    async def _place(self, thread_key: str) -> Address:
+        place = Address.parse(thread_key, self.me.team_id)
+        if not place.is_person:
+            return place
+        opened = await self.client.conversations_open(users=place.channel)
+        return place._replace(channel=opened["channel"]["id"])
+
+    def _messages(self, place: Address, **filters: object) -> AsyncGenerator[Json, None]:
+        """A thread from its root on, or a conversation's top level from the newest back."""
+        if place.ts:
+            return paged(
+                self.client.conversations_replies, "messages", channel=place.channel, ts=place.ts, **filters
+            )
+        return paged(self.client.conversations_history, "messages", channel=place.channel, **filters)
+
+    async def _share_file(self, place: Address, attachment: Attachment, marker: str) -> str:
+        content = storable(attachment.text).encode() or b"\n"  # Slack takes no empty file.
+        slot = await self.client.files_getUploadURLExternal(filename=attachment.filename, length=len(content))
+        await self.client.upload(slot["upload_url"], content)
+        file = {"id": slot["file_id"], "title": posts.marked_title(attachment.filename, marker)}
+        await self.client.files_completeUploadExternal(
+            files=[file], channel_id=place.channel, thread_ts=place.ts
+        )
+        return str(slot["file_id"])
+
+
+async def _unless(harmless_code: str, call: Awaitable[object]) -> None:
+    try:
+        await call
+    except SlackRefused as refusal:
+        if refusal.code != harmless_code:
+            raise
+
+
+async def _keep_warm(people: People, channels: Channels, lifetime: float) -> None:
+    """Renews lookups before they expire, so that an event seldom waits for one."""
+    while True:
+        started = time.monotonic()
+        for directory in (people, channels):
+            try:
+                await directory.refresh()
+            except (Unavailable, Refused) as error:
+                log.warning("slack lookups not renewed; events will make their own", reason=str(error))
+            except Exception:
+                log.exception("slack lookups not renewed; events will make their own")
+        # A workspace that takes minutes to list is listed less often.
+        await asyncio.sleep(max(lifetime * 0.75, (time.monotonic() - started) * 5))
+
+
+@asynccontextmanager
+async def connect_slack(
+    bot_token: str, api_url: str | None = None, user_groups: Collection[str] = (), cache_seconds: float = 300
+) -> AsyncIterator[SlackSource]:
+    async with AsyncExitStack() as stack:
+        session = await stack.enter_async_context(aiohttp.ClientSession(timeout=_TIMEOUT))
+        client = SlackClient(bot_token, api_url, session)
+        me = await identify(client, uses_groups=bool(user_groups))
+        people = People(client, me, user_groups, cache_seconds)
+        channels = Channels(client, people, cache_seconds)
+        stack.push_async_callback(people.close)
+        stack.push_async_callback(channels.close)
+        stack.callback(asyncio.create_task(_keep_warm(people, channels, cache_seconds)).cancel)
+        yield SlackSource(client, me, people, channels)
