@@ -161,7 +161,8 @@ async def test_only_a_fresh_and_right_signature_is_accepted(slack, bot):
 async def test_without_a_signing_secret_http_accepts_nothing(slack, start):
     bot = await start("socket")
 
-    for slack.delivery.signing_secret in (slack.signing_secret, ""):
+    for secret in (slack.signing_secret, ""):
+        slack.delivery.signing_secret = secret
         status, text = await post(bot, json.dumps(callback()).encode())
         assert status == 403
         assert "SLACK_SIGNING_SECRET" in text
