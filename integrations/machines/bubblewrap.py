@@ -56,8 +56,8 @@ class Bubblewrap:
     kind = "bubblewrap"
     advice = (
         "bubblewrap needs bash, git and python3 under /usr, and a kernel that lets it make user namespaces. "
-        "On Ubuntu 24.04, load AppArmor's bwrap-userns-restrict profile (see docs/sandboxes.md). "
-        "Or start Docker or Podman."
+        "On Ubuntu 24.04 and later, load AppArmor's bwrap-userns-restrict profile and run Hushfix as an "
+        "ordinary user (see docs/sandboxes.md). Or start Docker or Podman."
     )
 
     def __init__(self, settings: MachineSettings, state_dir: Path, run: Path) -> None:

@@ -151,12 +151,15 @@ async def clear_leftovers(docker: Docker, runs: Path) -> None:
             await remove(container)
 
 
-async def remove(container: DockerContainer) -> None:
+async def remove(container: DockerContainer, retries: int = 2) -> None:
     try:
         await container.delete(force=True, v=True)
     except DockerError as error:
-        if error.status not in (404, 409):  # it has removed itself, or is doing so
+        if error.status in (404, 409):  # it has removed itself, or is doing so
+            return
+        if not retries:
             raise
+        await remove(container, retries - 1)  # Podman fails to kill one that has just ended
 
 
 @contextmanager

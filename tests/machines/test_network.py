@@ -55,7 +55,8 @@ async def ask_proxy(sandbox, request):
 
 async def test_setup_installs_from_the_operators_index_on_the_hosts_loopback(settings, state, site):
     async with open_machine(settings(package_index=f"{site.url}/simple"), state) as machine:
-        install = "python3 $(ls /usr/share/python-wheels/pip-*.whl)/pip install -q --target . tiny && python3 tiny.py"
+        pip = "python3 $(ls /usr/share/python-wheels/pip-*.whl)/pip"  # quicker than a new venv
+        install = f"{pip} install -q --target . tiny && python3 tiny.py"
         assert (await succeed(await machine.open("work", network=SETUP), install)).endswith("installed")
         assert "PIP_INDEX_URL" not in await succeed(await machine.open("work"), "env")
 
