@@ -50,9 +50,7 @@ class SlackApp:
 
     async def _on_request(self, request: web.Request) -> web.Response:
         if not self._verifier:
-            raise web.HTTPForbidden(
-                text="Slack events over HTTP are off. Set SLACK_SIGNING_SECRET to accept them."
-            )
+            raise web.HTTPForbidden(text="Slack events over HTTP are off. Set SLACK_SIGNING_SECRET to accept them.")
         if request.content_length and request.content_length > MAX_BODY_BYTES:
             raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length)
         body = await request.clone(client_max_size=MAX_BODY_BYTES).read()

@@ -106,9 +106,7 @@ def _failure(method: str, response: object) -> Exception:
     code = str(answer.get("error") or f"HTTP {status}")
     if status == 429 or code in _THROTTLED:
         wait = response.headers.get("Retry-After", "")
-        return Unavailable(
-            f"Slack is throttling {method}.", float(wait) if wait.isdecimal() else _DEFAULT_RETRY_AFTER
-        )
+        return Unavailable(f"Slack is throttling {method}.", float(wait) if wait.isdecimal() else _DEFAULT_RETRY_AFTER)
     if code in _BAD_TOKEN:
         return BadToken(f"Slack does not accept the token ({code}).")
     # A 200 that names no error is not Slack's own answer, so the outcome is unknown.

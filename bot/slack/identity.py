@@ -7,8 +7,7 @@ from bot.slack.manifest import SCOPES
 from engine.domain.errors import Refused
 
 _WHERE_THE_TOKEN_IS = (
-    "Set SLACK_BOT_TOKEN to the Bot User OAuth Token (xoxb-...), "
-    "found under OAuth & Permissions in the app's settings."
+    "Set SLACK_BOT_TOKEN to the Bot User OAuth Token (xoxb-...), found under OAuth & Permissions in the app's settings."
 )
 
 

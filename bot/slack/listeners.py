@@ -46,9 +46,7 @@ def build_bolt_app(source: SlackSource, intake: Intake) -> AsyncApp:
     app = AsyncApp(
         name="hushfix.bolt",
         logger=bolt_log,
-        client=AsyncWebClient(
-            base_url=source.client.base_url, session=source.client.session, retry_handlers=[]
-        ),
+        client=AsyncWebClient(base_url=source.client.base_url, session=source.client.session, retry_handlers=[]),
         authorize=authorize,
         process_before_response=True,
         # The HTTP route checks signatures itself, before anything parses the body.

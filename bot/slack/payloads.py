@@ -50,9 +50,7 @@ class Message(BaseModel):
     @classmethod
     def _null_is_absent(cls, fields: object) -> object:
         return (
-            {key: value for key, value in fields.items() if value is not None}
-            if isinstance(fields, dict)
-            else fields
+            {key: value for key, value in fields.items() if value is not None} if isinstance(fields, dict) else fields
         )
 
     @model_validator(mode="after")

@@ -37,9 +37,7 @@ class Person:
 
 
 class People:
-    def __init__(
-        self, client: SlackClient, me: Identity, user_groups: Collection[str], lifetime: float
-    ) -> None:
+    def __init__(self, client: SlackClient, me: Identity, user_groups: Collection[str], lifetime: float) -> None:
         self.user_groups = tuple(user_groups)
         self._client = client
         self._me = me
@@ -88,9 +86,7 @@ class People:
             return await self._current_bot(sender_id)
         groups = asyncio.gather(*map(self._groups.refresh, self.user_groups))
         person, members = await asyncio.gather(self._people.refresh(sender_id), groups)
-        return _as_sender(
-            person, self._me.rules_out(organisation), zip(self.user_groups, members, strict=True)
-        )
+        return _as_sender(person, self._me.rules_out(organisation), zip(self.user_groups, members, strict=True))
 
     def name(self, user_id: str) -> str | None:
         if user_id == self._me.user_id:
@@ -132,9 +128,7 @@ class People:
             self._groups.forget(group_id)
 
     async def _sender(self, person: Person, foreign: bool) -> Sender:
-        return _as_sender(
-            person, foreign, [(group, await self._groups.get(group)) for group in self.user_groups]
-        )
+        return _as_sender(person, foreign, [(group, await self._groups.get(group)) for group in self.user_groups])
 
     async def _current_bot(self, bot_id: str) -> Sender:
         try:
@@ -150,9 +144,7 @@ class People:
     def _person(self, user: dict[str, Any]) -> Person:
         profile = user.get("profile") or {}
         enterprise = (user.get("enterprise_user") or {}).get("enterprise_id")
-        ours = user.get("team_id") == self._me.team_id or (
-            enterprise and enterprise == self._me.enterprise_id
-        )
+        ours = user.get("team_id") == self._me.team_id or (enterprise and enterprise == self._me.enterprise_id)
         restricted = user.get("is_restricted") or user.get("is_ultra_restricted") or user.get("is_stranger")
         slackbot = user["id"] == _SLACKBOT
         person = Person(

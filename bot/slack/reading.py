@@ -50,11 +50,7 @@ def rich_text_mentions(nodes: object, user_id: str) -> bool:
     """Whether rich text mentions the user outside quotes and code."""
     for node in _nodes(nodes):
         match node:
-            case (
-                {"type": "rich_text_quote" | "rich_text_preformatted"}
-                | {"border": 1}
-                | {"style": {"code": True}}
-            ):
+            case {"type": "rich_text_quote" | "rich_text_preformatted"} | {"border": 1} | {"style": {"code": True}}:
                 continue
             case {"type": "user", "user_id": mentioned} if mentioned == user_id:
                 return True
@@ -64,9 +60,7 @@ def rich_text_mentions(nodes: object, user_id: str) -> bool:
 
 
 class Reader:
-    def __init__(
-        self, user_name: Callable[[str], str | None], channel_name: Callable[[str], str | None]
-    ) -> None:
+    def __init__(self, user_name: Callable[[str], str | None], channel_name: Callable[[str], str | None]) -> None:
         self.unknown_users: set[str] = set()
         self._user_name = user_name
         self._channel_name = channel_name
@@ -151,21 +145,15 @@ class Reader:
         return self._block(cell).replace("\n", " ")
 
     def _list(self, node: Json) -> str:
-        indent, offset = (
-            value if isinstance(value, int) else 0 for value in map(node.get, ("indent", "offset"))
-        )
+        indent, offset = (value if isinstance(value, int) else 0 for value in map(node.get, ("indent", "offset")))
         items = _lines(
-            "  " * min(indent, 8)
-            + (f"{number}. " if node.get("style") == "ordered" else "- ")
-            + self._inline(item)
+            "  " * min(indent, 8) + (f"{number}. " if node.get("style") == "ordered" else "- ") + self._inline(item)
             for number, item in enumerate(_nodes(node.get("elements")), start=offset + 1)
         )
         return _quoted(items) if node.get("border") == 1 else items
 
     def _inline(self, node: Json) -> str:
-        return "".join(
-            _styled(self._element(part), part.get("style")) for part in _nodes(node.get("elements"))
-        )
+        return "".join(_styled(self._element(part), part.get("style")) for part in _nodes(node.get("elements")))
 
     def _element(self, element: Json) -> str:
         match element.get("type"):

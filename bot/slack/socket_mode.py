@@ -49,9 +49,7 @@ async def open_socket(
             async with asyncio.timeout(_CONNECT_PATIENCE):
                 await socket.connect()  # type: ignore[no-untyped-call]
         except TimeoutError:
-            raise Unavailable(
-                "Slack's WebSocket did not open. Check that the network lets it through."
-            ) from None
+            raise Unavailable("Slack's WebSocket did not open. Check that the network lets it through.") from None
         watcher = asyncio.create_task(_watch(socket))
         yield socket
     finally:

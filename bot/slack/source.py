@@ -70,9 +70,7 @@ class SlackSource:
         if isinstance(content, Attachment):
             return await self._share_file(place, content, marker)
         post = posts.marked_post(content.text, marker, content.approval_id)
-        return str(
-            (await self.client.chat_postMessage(channel=place.channel, thread_ts=place.ts, **post))["ts"]
-        )
+        return str((await self.client.chat_postMessage(channel=place.channel, thread_ts=place.ts, **post))["ts"])
 
     async def find(self, thread_key: str, marker: str, since: float) -> str | None:
         place = await self._place(thread_key)
@@ -98,9 +96,7 @@ class SlackSource:
             "already_reacted", self.client.reactions_add(channel=channel, timestamp=ts, name=_REACTIONS[mark])
         )
         for name in (_REACTIONS[old] for old in replacing if old is not mark):
-            await _unless(
-                "no_reaction", self.client.reactions_remove(channel=channel, timestamp=ts, name=name)
-            )
+            await _unless("no_reaction", self.client.reactions_remove(channel=channel, timestamp=ts, name=name))
 
     async def _place(self, thread_key: str) -> Address:
         place = Address.parse(thread_key, self.me.team_id)
@@ -112,9 +108,7 @@ class SlackSource:
     def _messages(self, place: Address, **filters: object) -> AsyncGenerator[Json, None]:
         """A thread from its root on, or a conversation's top level from the newest back."""
         if place.ts:
-            return paged(
-                self.client.conversations_replies, "messages", channel=place.channel, ts=place.ts, **filters
-            )
+            return paged(self.client.conversations_replies, "messages", channel=place.channel, ts=place.ts, **filters)
         return paged(self.client.conversations_history, "messages", channel=place.channel, **filters)
 
     async def _share_file(self, place: Address, attachment: Attachment, marker: str) -> str:
@@ -122,9 +116,7 @@ class SlackSource:
         slot = await self.client.files_getUploadURLExternal(filename=attachment.filename, length=len(content))
         await self.client.upload(slot["upload_url"], content)
         file = {"id": slot["file_id"], "title": posts.marked_title(attachment.filename, marker)}
-        await self.client.files_completeUploadExternal(
-            files=[file], channel_id=place.channel, thread_ts=place.ts
-        )
+        await self.client.files_completeUploadExternal(files=[file], channel_id=place.channel, thread_ts=place.ts)
         return str(slot["file_id"])
 
 

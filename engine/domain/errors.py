@@ -1,4 +1,4 @@
-"""The two ways in which an outside system fails. Each message is fit to show a person."""
+"""The ways in which an outside system fails. Each message is fit to show a person."""
 
 
 class Unavailable(Exception):
@@ -11,3 +11,7 @@ class Unavailable(Exception):
 
 class Refused(Exception):
     """The call had no effect, and repeating it will not help."""
+
+
+class StoreDown(Exception):
+    """The database cannot be reached. Whatever was being done is tried again later."""

@@ -38,9 +38,7 @@ class Forge(Protocol):
     async def find_pull(self, repo: str, branch: str) -> PullRequest | None:
         """The newest pull request from `branch`, in any state."""
 
-    async def open_pull(
-        self, repo: str, *, branch: str, base: str, title: str, body: str, draft: bool
-    ) -> PullRequest:
+    async def open_pull(self, repo: str, *, branch: str, base: str, title: str, body: str, draft: bool) -> PullRequest:
         """Open a pull request, or return the open one that `branch` already has."""
 
     async def update_pull(self, repo: str, number: int, *, title: str, body: str) -> None: ...

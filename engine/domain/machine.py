@@ -45,9 +45,7 @@ class Machine(Protocol):
     def toolchain(self) -> str:
         """Changes when a workspace made earlier may no longer work, as with a new image."""
 
-    async def open(
-        self, workspace: str, *, copy_of: str | None = None, network: Network = NO_NETWORK
-    ) -> Sandbox:
+    async def open(self, workspace: str, *, copy_of: str | None = None, network: Network = NO_NETWORK) -> Sandbox:
         """Start a sandbox on `workspace`. If there is none yet, it starts empty, or as a whole copy."""
 
     async def workspaces(self) -> list[str]: ...

@@ -36,9 +36,7 @@ class GitHubForge:
     def __init__(self, credential: Token | AppKey, api_url: str | None = None, *, timeout: int = 15) -> None:
         self._api = Api(api_url, timeout)
         self._tokens: Tokens = (
-            PersonalToken(credential)
-            if isinstance(credential, Token)
-            else InstallationTokens(credential, self._api)
+            PersonalToken(credential) if isinstance(credential, Token) else InstallationTokens(credential, self._api)
         )
         # Its own threads, so that a slow GitHub cannot use up the loop's.
         self._threads = ThreadPoolExecutor(max_workers=8, thread_name_prefix="github")
@@ -59,9 +57,7 @@ class GitHubForge:
     async def find_pull(self, repo: str, branch: str) -> PullRequest | None:
         return await self._newest_pull(repo, branch, "all")
 
-    async def open_pull(
-        self, repo: str, *, branch: str, base: str, title: str, body: str, draft: bool
-    ) -> PullRequest:
+    async def open_pull(self, repo: str, *, branch: str, base: str, title: str, body: str, draft: bool) -> PullRequest:
         # GitHub would allow a second pull request if someone has changed the first one's base.
         if existing := await self._newest_pull(repo, branch, "open"):
             return existing

@@ -56,9 +56,7 @@ def is_public(text: str) -> bool:
     if isinstance(address, IPv4Address):
         special = address.is_multicast or address == AZURE_HOST_AGENT or text.startswith(NOT_PUBLIC_PREFIXES)
         return address.is_global and not special
-    carried = (
-        IPv4Address(address.packed[-4:]) if address in NAT64 else address.ipv4_mapped or address.sixtofour
-    )
+    carried = IPv4Address(address.packed[-4:]) if address in NAT64 else address.ipv4_mapped or address.sixtofour
     if carried is not None:
         return is_public(str(carried))
     return address in GLOBAL_UNICAST and address.is_global

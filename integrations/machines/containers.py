@@ -55,9 +55,7 @@ class Containers:
         "at the same path as Hushfix does. Or set kind to bubblewrap under [sandbox]."
     )
 
-    def __init__(
-        self, settings: MachineSettings, run: Path, image: str, security: list[str], api_version: str
-    ) -> None:
+    def __init__(self, settings: MachineSettings, run: Path, image: str, security: list[str], api_version: str) -> None:
         self.identity = image
         # A rootless engine maps a container's root to the user who runs it.
         self.user = User(0, 0) if "name=rootless" in security else host_user()

@@ -28,9 +28,7 @@ def make_writable(folder: Path) -> Path:
 
 
 async def run_tool(*argv: str | Path) -> None:
-    tool = await asyncio.create_subprocess_exec(
-        *argv, stdin=asyncio.subprocess.DEVNULL, stderr=asyncio.subprocess.PIPE
-    )
+    tool = await asyncio.create_subprocess_exec(*argv, stdin=asyncio.subprocess.DEVNULL, stderr=asyncio.subprocess.PIPE)
     try:
         _, complaint = await tool.communicate()
     finally:

@@ -61,9 +61,7 @@ class LocalMachine:
         digest = hashlib.sha256(f"{self._launcher.identity} {self._launcher.user}".encode() + versions)
         self.toolchain = f"{self.kind}-{digest.hexdigest()[:12]}"
 
-    async def open(
-        self, workspace: str, *, copy_of: str | None = None, network: Network = NO_NETWORK
-    ) -> Sandbox:
+    async def open(self, workspace: str, *, copy_of: str | None = None, network: Network = NO_NETWORK) -> Sandbox:
         folder = self._folder(workspace)
         original = None if copy_of is None else self._folder(copy_of)
         with failing_as_unavailable(f"Workspace {workspace} could not be opened"):

@@ -33,9 +33,7 @@ async def open_machine(settings: MachineSettings, state_dir: Path) -> AsyncItera
         yield machine
 
 
-async def choose_launcher(
-    settings: MachineSettings, state_dir: Path, run: Path, stack: AsyncExitStack
-) -> Launcher:
+async def choose_launcher(settings: MachineSettings, state_dir: Path, run: Path, stack: AsyncExitStack) -> Launcher:
     if settings.kind != "bubblewrap":
         from integrations.machines.containers import NoEngine, open_containers
 

@@ -63,9 +63,7 @@ def app_forge(github, connect):
 
 @pytest.fixture(params=["token", "app"])
 def forge(request, github, connect):
-    credential = (
-        Token(github.token) if request.param == "token" else AppKey(github.app_id, github.private_key)
-    )
+    credential = Token(github.token) if request.param == "token" else AppKey(github.app_id, github.private_key)
     return connect(credential, github.api_url)
 
 

@@ -41,9 +41,7 @@ class Description:
         return self._resolve(example)["value"]
 
     def template(self, path):
-        fitting = [
-            each for each in self._document["paths"] if re.fullmatch(re.sub(r"{\w+}", "[^/]+", each), path)
-        ]
+        fitting = [each for each in self._document["paths"] if re.fullmatch(re.sub(r"{\w+}", "[^/]+", each), path)]
         return min(fitting, key=lambda each: each.count("{"), default=None)
 
     def problems(self, exchange):

@@ -92,9 +92,7 @@ async def test_the_standin_checks_a_jwts_times(github, repo, issued, expires, st
     now = int(time.time())
     claims = {"iss": github.app_id, "iat": now + issued, "exp": now + expires}
     headers = {"Authorization": f"Bearer {jwt.encode(claims, github.private_key, 'RS256')}"}
-    async with aiohttp.request(
-        "GET", f"{github.api_url}/repos/acme/api/installation", headers=headers
-    ) as got:
+    async with aiohttp.request("GET", f"{github.api_url}/repos/acme/api/installation", headers=headers) as got:
         assert got.status == status
 
 

@@ -81,9 +81,7 @@ async def test_a_redirect_elsewhere_is_not_followed(canned, canned_forge, status
         await canned_forge.repository("acme/api")
 
 
-@pytest.mark.parametrize(
-    "url", ["127.0.0.1", "ftp://127.0.0.1", "http://127.0.0.1:x", "http://a:b@127.0.0.1"]
-)
+@pytest.mark.parametrize("url", ["127.0.0.1", "ftp://127.0.0.1", "http://127.0.0.1:x", "http://a:b@127.0.0.1"])
 def test_a_malformed_address_is_named(connect, url):
     with pytest.raises(Refused, match="GITHUB_API_URL"):
         connect(Token("canary-19"), url)

@@ -106,9 +106,7 @@ class TestLosingARace:
         assert (creations(github), len(repo.pulls)) == (1, 1)
 
 
-@pytest.mark.parametrize(
-    ("title", "shown"), [("Fix it", "Draft: Fix it"), ("x" * 256, "Draft: " + "x" * 249)]
-)
+@pytest.mark.parametrize(("title", "shown"), [("Fix it", "Draft: Fix it"), ("x" * 256, "Draft: " + "x" * 249)])
 async def test_without_drafts_the_title_says_draft(forge, repo, open_pull, title, shown):
     repo.supports_drafts = False
     assert not (await open_pull(forge, title=title, draft=True)).draft

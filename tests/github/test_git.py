@@ -56,9 +56,7 @@ async def test_large_requests_arrive_gzipped_and_chunked(token_forge, repo, git,
     trace = {"GIT_TRACE_CURL": "1", "GIT_TRACE_CURL_NO_DATA": "1"}
     for number in range(30):
         await repo.git("branch", f"branch-{number}", "fix")
-    assert (
-        "Content-Encoding: gzip" in (await git("clone", remote.url, clone, remote=remote, env=trace)).stderr
-    )
+    assert "Content-Encoding: gzip" in (await git("clone", remote.url, clone, remote=remote, env=trace)).stderr
 
     (clone / "noise").write_bytes(random.Random(0).randbytes(1_500_000))
     await git("add", "noise", cwd=clone)

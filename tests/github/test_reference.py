@@ -40,9 +40,7 @@ def github_middlewares(exchanges):
 
         def keep(response):
             path, answer = request.path.removeprefix("/api/v3"), json.loads(response.text)
-            exchanges.append(
-                openapi.Exchange(request.method, path, dict(request.query), sent, response.status, answer)
-            )
+            exchanges.append(openapi.Exchange(request.method, path, dict(request.query), sent, response.status, answer))
             return response
 
         try:

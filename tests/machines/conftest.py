@@ -3,7 +3,6 @@ import shutil
 import pytest
 
 from integrations.machines import MachineSettings, open_machine
-from tests.podman import podman  # noqa: F401
 
 
 @pytest.fixture

@@ -36,9 +36,7 @@ sys.exit(asyncio.run(main(*sys.argv[1:])))
 async def start_service(settings, state, script, user="", **options):
     arguments = (settings.model_dump_json(), state, script, user)
     root = Path(__file__).parents[2]
-    return await asyncio.create_subprocess_exec(
-        sys.executable, "-c", SERVICE, *arguments, cwd=root, **options
-    )
+    return await asyncio.create_subprocess_exec(sys.executable, "-c", SERVICE, *arguments, cwd=root, **options)
 
 
 async def test_leaving_closes_every_sandbox_and_keeps_the_workspaces(settings, state):

@@ -65,9 +65,7 @@ async def test_remove_deletes_all_of_a_closed_workspace_and_follows_no_link(mach
     (tmp_path / "outside").mkdir()
     (tmp_path / "outside" / "kept").touch()
     sandbox = await machine.open("work")
-    await succeed(
-        sandbox, f"ln -s {tmp_path}/outside link; mkdir locked; touch locked/doomed; chmod 0 locked"
-    )
+    await succeed(sandbox, f"ln -s {tmp_path}/outside link; mkdir locked; touch locked/doomed; chmod 0 locked")
     with pytest.raises(Unavailable, match="is open"):
         await machine.remove("work")
     await sandbox.close()

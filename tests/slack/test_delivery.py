@@ -215,9 +215,7 @@ async def test_a_body_over_a_megabyte_gets_413(bot):
 
     assert (await post(bot, without_a_length(), bot.slack.delivery.signed(data)))[0] == 413
     # With a length, the answer comes before any of the body is sent.
-    reader, writer = await asyncio.open_connection(
-        "127.0.0.1", int(bot.events_url.split(":")[2].split("/")[0])
-    )
+    reader, writer = await asyncio.open_connection("127.0.0.1", int(bot.events_url.split(":")[2].split("/")[0]))
     writer.write(b"POST /slack/events HTTP/1.1\r\nHost: bot\r\nContent-Length: 2000000\r\n\r\n")
     assert b" 413 " in await reader.readline()
     writer.close()

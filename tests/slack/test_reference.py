@@ -21,9 +21,7 @@ from integrations.standins.slack.webapi import SCOPE_OF_METHOD
 @pytest.fixture
 def load(reference):
     def load(folder):
-        return {
-            path.stem: json.loads(path.read_text()) for path in (reference("slack") / folder).glob("*.json")
-        }
+        return {path.stem: json.loads(path.read_text()) for path in (reference("slack") / folder).glob("*.json")}
 
     return load
 
@@ -47,9 +45,7 @@ async def test_every_argument_that_the_bot_sends_is_documented(slack, start, loa
 
     methods = load("methods")
     # The records lack this one, so the SDK's signature speaks for it.
-    methods["bots.info"] = {
-        "args": {name: {} for name in inspect.signature(AsyncWebClient.bots_info).parameters}
-    }
+    methods["bots.info"] = {"args": {name: {} for name in inspect.signature(AsyncWebClient.bots_info).parameters}}
     assert {call.method for call in slack.calls} == set(SCOPE_OF_METHOD)
     for method, args, _ in slack.calls:
         documented = methods[method]["args"]
@@ -59,9 +55,7 @@ async def test_every_argument_that_the_bot_sends_is_documented(slack, start, loa
 
 def test_every_error_code_of_the_stand_in_is_documented(load):
     documented = {code for method in load("methods").values() for code in method["errors"]}
-    source = "".join(
-        path.read_text() for path in Path(integrations.standins.slack.__file__).parent.glob("*.py")
-    )
+    source = "".join(path.read_text() for path in Path(integrations.standins.slack.__file__).parent.glob("*.py"))
     given = set(re.findall(r'SlackError\(\s*"(\w+)"', source))
 
     assert given - documented == {"bot_not_found"}, "only bots.info is missing from the records"

@@ -26,9 +26,7 @@ async def test_senders(slack, bot):
         Sender("B1", "alerts", SenderKind.BOT, frozenset({"AB1", "UB1"})),
         Sender("USLACKBOT", "Slackbot", SenderKind.BOT, frozenset({"USLACKBOT"})),
     ]
-    assert [
-        (await bot.hears(sender.id, "C2", "<@UBOT> code, please")).sender for sender in expected
-    ] == expected
+    assert [(await bot.hears(sender.id, "C2", "<@UBOT> code, please")).sender for sender in expected] == expected
     assert [await bot.source.sender(sender.id) for sender in expected] == expected
 
 
@@ -118,9 +116,7 @@ async def test_direct_and_soon_to_be_shared_audiences(slack, bot):
 
     assert await audience(bot, "C2") == "shared:C2"
     assert await audience(bot, slack.direct_channel("U1")) == "private:D1"
-    assert (
-        str((await bot.hears("U8", slack.direct_channel("U8"), "hi")).thread.audience) == "private_shared:D8"
-    )
+    assert str((await bot.hears("U8", slack.direct_channel("U8"), "hi")).thread.audience) == "private_shared:D8"
 
 
 async def test_the_audience_follows_each_change(slack, bot):
@@ -135,9 +131,7 @@ async def test_the_audience_follows_each_change(slack, bot):
     await slack.change_user("U2", guest=True, deleted=True)
     assert await audience(bot, "C1") == "team"
     await slack.share("C1")
-    assert (
-        str((await bot.source.history(bot.intake.triggers[0].thread.key))[0].thread.audience) == "shared:C1"
-    )
+    assert str((await bot.source.history(bot.intake.triggers[0].thread.key))[0].thread.audience) == "shared:C1"
 
 
 @pytest.mark.parametrize(("change", "expected"), [("shared", "shared:C1"), ("private", "private:C1")])
@@ -203,6 +197,4 @@ async def test_a_throttled_member_list_holds_up_neither_the_start_nor_direct_mes
 
     assert await audience(bot, slack.direct_channel("U1")) == "private:D1"
     assert await audience(bot, "C1") == "team"
-    assert [call.method for call in slack.calls if call.method in ("users.list", "users.info")][
-        -1
-    ] == "users.list"
+    assert [call.method for call in slack.calls if call.method in ("users.list", "users.info")][-1] == "users.list"

@@ -56,9 +56,7 @@ async def create(bare: Path, branch: str, source: Mapping[str, str] | Path) -> N
         await _commit_folder(bare, branch, source.resolve(), ["add", "--all"], "Initial commit", parent=None)
 
 
-async def commit_files(
-    bare: Path, branch: str, files: Mapping[str, str], message: str, parent: str | None
-) -> str:
+async def commit_files(bare: Path, branch: str, files: Mapping[str, str], message: str, parent: str | None) -> str:
     with TemporaryDirectory() as scratch:
         folder = Path(scratch).resolve()
         for name, text in files.items():

@@ -71,8 +71,7 @@ class RestApi:
         names = [name.lower() for name in asked.repositories] or list(installed)
         if not installed.keys() >= set(names):
             raise _unprocessable(
-                "There is at least one repository that does not exist or is not accessible "
-                "to the parent installation."
+                "There is at least one repository that does not exist or is not accessible to the parent installation."
             )
         granted = self._access.app_permissions
         if not all(covers(granted, name, level) for name, level in asked.permissions.items()):
@@ -123,9 +122,7 @@ class RestApi:
             raise _invalid(code="custom", message=f"No commits between {new.base} and {head}")
         if any((p.state, p.fork, p.head, p.base) == ("open", None, head, new.base) for p in repo.pulls):
             raise _invalid(code="custom", message=f"A pull request already exists for {repo.owner}:{head}.")
-        pull = repo.open_pull(
-            head, new.base, title=new.title, body=new.body or "", draft=new.draft, author=grant.login
-        )
+        pull = repo.open_pull(head, new.base, title=new.title, body=new.body or "", draft=new.draft, author=grant.login)
         return web.json_response(payloads.full_pull(repo, pull), status=201)
 
     async def _edit_pull(self, request: web.Request) -> web.Response:

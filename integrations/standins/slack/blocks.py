@@ -111,9 +111,7 @@ def problem_with(blocks: list[Json]) -> str | None:
         first = error.errors()[0]
         return f"{first['msg']} at {first['loc']}"
     id_lists = [[block["block_id"] for block in blocks if block.get("block_id")]]
-    id_lists += [
-        [b["action_id"] for b in block["elements"]] for block in blocks if block["type"] == "actions"
-    ]
+    id_lists += [[b["action_id"] for b in block["elements"]] for block in blocks if block["type"] == "actions"]
     if any(len(ids) != len(set(ids)) for ids in id_lists):
         return "an id is used twice"
     return None

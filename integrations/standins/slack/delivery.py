@@ -21,9 +21,7 @@ MAX_IN_FLIGHT = 256
 
 
 class Delivery:
-    def __init__(
-        self, workspace: Workspace, retry_delays: Sequence[float], changed: Callable[[], None]
-    ) -> None:
+    def __init__(self, workspace: Workspace, retry_delays: Sequence[float], changed: Callable[[], None]) -> None:
         self.request_url: str | None = None
         self.signing_secret = "standin-signing-secret"
         self.ack_timeout = 3.0
@@ -133,9 +131,7 @@ class Delivery:
         if retry:
             headers |= {"X-Slack-Retry-Num": str(retry), "X-Slack-Retry-Reason": reason}
         self._session = self._session or aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
-        async with self._session.post(
-            url, data=text.encode(), headers=headers, raise_for_status=True
-        ) as answer:
+        async with self._session.post(url, data=text.encode(), headers=headers, raise_for_status=True) as answer:
             await answer.read()
 
     async def _send_envelope(self, body: Json, retry: int) -> None:

@@ -70,9 +70,7 @@ class SlackStandin(LoopbackServer):
         team: str | None = None,
         enterprise: str | None = None,
     ) -> None:
-        self.workspace.users[user_id] = User(
-            user_id, name, team or self.workspace.team, guest, False, enterprise
-        )
+        self.workspace.users[user_id] = User(user_id, name, team or self.workspace.team, guest, False, enterprise)
 
     def add_bot(self, bot_id: str, name: str) -> None:
         """Bot "B1" has the app "AB1" and the user "UB1"."""
@@ -136,16 +134,12 @@ class SlackStandin(LoopbackServer):
 
     async def deliver(self, message: Message, as_type: str = "message", retry: int = 0) -> bool:
         """Deliver one event about a message, once, and say whether it was acknowledged."""
-        return not await self.delivery.attempt(
-            self.delivery.message_callback(message, as_type), message, retry
-        )
+        return not await self.delivery.attempt(self.delivery.message_callback(message, as_type), message, retry)
 
     async def emit(self, event: Json) -> bool:
         """Deliver any event, with retries, and say whether the first attempt was acknowledged."""
         self.changed()
-        return await self.delivery.publish(
-            self.delivery.callback(event | {"event_ts": self.workspace.next_ts()})
-        )
+        return await self.delivery.publish(self.delivery.callback(event | {"event_ts": self.workspace.next_ts()}))
 
     async def click(self, user_id: str, message: Message, label: str) -> bool:
         """Press a button, and say whether the app acknowledged it. Slack does not retry a click."""
@@ -191,6 +185,4 @@ class SlackStandin(LoopbackServer):
 
     async def _emit_membership(self, kind: str, user_id: str, channel_id: str) -> None:
         team = self.workspace.users[user_id].team
-        await self.emit(
-            {"type": kind, "user": user_id, "channel": channel_id, "channel_type": "C", "team": team}
-        )
+        await self.emit({"type": kind, "user": user_id, "channel": channel_id, "channel_type": "C", "team": team})

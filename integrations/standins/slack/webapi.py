@@ -37,10 +37,7 @@ SCOPE_OF_METHOD = {
 }
 _SCOPE_FAMILY = {"channel": "channels", "group": "groups", "mpim": "mpim", "im": "im"}
 _ALL_SCOPES = {"app_mentions:read", "files:read"} | {
-    scope.replace("*", family)
-    for scope in SCOPE_OF_METHOD.values()
-    if scope
-    for family in _SCOPE_FAMILY.values()
+    scope.replace("*", family) for scope in SCOPE_OF_METHOD.values() if scope for family in _SCOPE_FAMILY.values()
 }
 # These ignore a JSON body, as Slack's do.
 _FORM_ONLY = ("bots.", "users.", "usergroups.", "files.getUpload", "conversations.")
@@ -53,9 +50,7 @@ class Call(NamedTuple):
 
 
 class WebApi:
-    def __init__(
-        self, workspace: Workspace, reads: Reads, writes: Writes, changed: Callable[[], None]
-    ) -> None:
+    def __init__(self, workspace: Workspace, reads: Reads, writes: Writes, changed: Callable[[], None]) -> None:
         self.bot_token = "xoxb-standin-bot-token"
         self.app_token = "xapp-standin-app-token"
         self.scopes = set(_ALL_SCOPES)
@@ -81,9 +76,7 @@ class WebApi:
         file_id, content = request.match_info["file"], await request.read()
         return self._unless_failing("upload", request, lambda: self._writes.upload(file_id, content))
 
-    def _unless_failing(
-        self, method: str, request: web.Request, act: Callable[[], web.Response]
-    ) -> web.Response:
+    def _unless_failing(self, method: str, request: web.Request, act: Callable[[], web.Response]) -> web.Response:
         self._changed()  # Waiters run only after this request has had its effect.
         match self.failures[method].popleft() if self.failures[method] else None:
             case None:
@@ -97,9 +90,7 @@ class WebApi:
                 headers = {"Retry-After": str(self.retry_after)}
                 return web.json_response(SlackError("ratelimited").answer, status=429, headers=headers)
             case int(status):
-                return web.Response(
-                    status=status, text="<html>Something went wrong</html>", content_type="text/html"
-                )
+                return web.Response(status=status, text="<html>Something went wrong</html>", content_type="text/html")
             case code:
                 return web.json_response(SlackError(code).answer)
 

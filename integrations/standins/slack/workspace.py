@@ -85,9 +85,7 @@ class Channel:
     @property
     def kind(self) -> str:
         """As in an event's `channel_type`."""
-        return (
-            "im" if self.direct_with else "mpim" if self.group_dm else "group" if self.private else "channel"
-        )
+        return "im" if self.direct_with else "mpim" if self.group_dm else "group" if self.private else "channel"
 
     def to_json(self) -> Json:
         if self.direct_with:

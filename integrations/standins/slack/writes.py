@@ -55,12 +55,8 @@ class Writes:
         if metadata and not (metadata.get("event_type") and isinstance(metadata.get("event_payload"), dict)):
             raise SlackError("invalid_metadata_schema")
         content = _content(args, too_long=SlackError("msg_blocks_too_long"))
-        message = self._draft(
-            channel, args, content | {"metadata": metadata if self.keeps_metadata else None}
-        )
-        message.notified |= markup.notified(
-            message.raw, flag(args, "link_names") or args.get("parse") == "full"
-        )
+        message = self._draft(channel, args, content | {"metadata": metadata if self.keeps_metadata else None})
+        message.notified |= markup.notified(message.raw, flag(args, "link_names") or args.get("parse") == "full")
         self._post(message)
         return {"channel": channel.id, "ts": message.ts, "message": message.raw}
 
@@ -132,9 +128,7 @@ class Writes:
             upload = self._uploads.pop(file.get("id", ""), None)
             if not upload or upload.content is None:
                 raise SlackError("file_not_found")
-            files.append(
-                {"id": file["id"], "name": upload.filename, "title": file.get("title", upload.filename)}
-            )
+            files.append({"id": file["id"], "name": upload.filename, "title": file.get("title", upload.filename)})
             contents[upload.filename] = upload.content.decode(errors="replace")
         # A shared file's message names the bot's user, and has no bot_id.
         plain_user = {"bot_id": None, "app_id": None, "bot_profile": None}

@@ -1,0 +1,163 @@
+"""The one place that wires the service together."""
+
+import asyncio
+import signal
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+
+import structlog
+from aiohttp import web
+
+from bot.settings import BadSettings, Config, Environment, reveal
+from bot.slack.app import SlackApp
+from bot.slack.source import connect_slack
+from engine.domain import agents
+from engine.domain.errors import Refused, StoreDown, Unavailable
+from engine.domain.policy import Mode
+from engine.domain.redaction import Redactor
+from engine.gate.intake import Gate
+from engine.gate.triage import Triage
+from engine.outbox import Outbox
+from engine.router.router import route
+from engine.runtime import Runtime
+from engine.services import Services, Workshop
+from engine.store import policies, tickets
+from engine.store.database import Database
+from engine.tickets import answers, approvals, delivery, publishing, speech
+from engine.worker.shift import work
+from engine.workspace.workspaces import Workspaces
+from integrations.github.credentials import AppKey, Token
+from integrations.github.forge import GitHubForge
+from integrations.machines import open_machine
+from integrations.models import chat
+
+log = structlog.get_logger()
+
+_ROUTER_SECONDS, _WORKER_SECONDS = 180, 900
+
+
+async def serve(config: Config, environment: Environment, redact: Redactor) -> None:
+    """Run until SIGINT or SIGTERM. Whatever is cut short then goes on at the next start."""
+    main = asyncio.current_task()
+    assert main is not None
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, main.cancel)
+    with suppress(asyncio.CancelledError):
+        async with AsyncExitStack() as stack:
+            await _start(stack, config, environment, redact)
+            await asyncio.Future()
+
+
+async def _start(stack: AsyncExitStack, config: Config, environment: Environment, redact: Redactor) -> None:
+    database = await _open_store(stack, environment)
+    async with database.write() as tx:
+        policy_version = await policies.version_of(tx, config.policy)
+    groups = [name for name in config.policy.people if name.startswith("S")]
+    slack = await stack.enter_async_context(
+        connect_slack(reveal(environment.slack_bot_token), environment.slack_api_url, user_groups=groups)
+    )
+    client = await stack.enter_async_context(
+        chat.connect(reveal(environment.openai_api_key), environment.openai_base_url)
+    )
+    services = Services(
+        database=database,
+        runtime=Runtime(database),
+        outbox=Outbox(database, redact),
+        redact=redact,
+        policy=config.policy,
+        policy_version=policy_version,
+        limits=config.limits,
+        repos=config.repos,
+        router_model=chat.ChatModel(client, config.models.router, _ROUTER_SECONDS),
+        worker_model=chat.ChatModel(client, config.models.worker, _WORKER_SECONDS),
+        sources={slack.name: slack},
+        optional_workshop=await _open_workshop(stack, config, environment, database) if config.repos else None,
+    )
+    await _start_engine(stack, services)
+
+    slack_app = SlackApp(slack, Gate(services), signing_secret=reveal(environment.slack_signing_secret))
+    address = await _listen(stack, config, slack_app, database)
+    if environment.slack_app_token:
+        await stack.enter_async_context(slack_app.socket_mode(reveal(environment.slack_app_token)))
+    if Mode.AUTO in (config.policy.mode, *(channel.mode for channel in config.policy.channels.values())):
+        log.warning("In auto mode pull requests open unasked, so your CI will run code that no person has read")
+    log.info("Hushfix is ready", address=address, mode=str(config.policy.mode))
+
+
+async def _open_store(stack: AsyncExitStack, environment: Environment) -> Database:
+    try:
+        environment.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        environment.home.chmod(0o700)
+    except OSError as error:
+        raise BadSettings(f"The state folder (HUSHFIX_HOME) cannot be used: {error}") from error
+    database = Database(environment.store_url)
+    stack.push_async_callback(database.close)
+    await stack.enter_async_context(database.claim())
+    await database.migrate()
+    return database
+
+
+async def _open_workshop(
+    stack: AsyncExitStack, config: Config, environment: Environment, database: Database
+) -> Workshop:
+    if environment.github_app_id and environment.github_private_key:
+        credential: AppKey | Token = AppKey(environment.github_app_id, reveal(environment.github_private_key))
+    else:
+        credential = Token(reveal(environment.github_token))
+    forge = GitHubForge(credential, environment.github_api_url)
+    stack.callback(forge.close)
+    machine = await stack.enter_async_context(open_machine(config.sandbox, environment.home))
+    workspaces = Workspaces(machine, forge, environment.home / "mirrors", config.limits.command_seconds)
+    async with database.read() as reader:
+        in_use = await tickets.workspaces_in_use(reader)
+    await workspaces.remove_leftovers(in_use)
+
+    async def check_access(repo: str) -> None:
+        try:
+            await forge.repository(repo)
+        except (Refused, Unavailable) as error:
+            log.error(f"No work on {repo} can succeed yet: {error}")
+
+    await asyncio.gather(*map(check_access, config.repos))
+    log.info("Sandboxes are ready", kind=machine.kind)
+    return Workshop(forge, workspaces)
+
+
+async def _start_engine(stack: AsyncExitStack, services: Services) -> None:
+    runtime, outbox = services.runtime, services.outbox
+    runtime.add_role(agents.TRIAGE, Triage(services))
+    runtime.add_role(agents.ROUTER, partial(route, services))
+    runtime.add_role(agents.WORKER, partial(work, services), slots=services.limits.workers)
+    outbox.add_kind(speech.POST, partial(delivery.post, services))
+    outbox.add_kind(speech.ATTACH, partial(delivery.attach, services))
+    outbox.add_kind(speech.REVISE, partial(delivery.revise, services), repeatable=True)
+    outbox.add_kind(speech.MARK, partial(delivery.mark, services), repeatable=True)
+    outbox.add_kind(publishing.PUBLISH, partial(publishing.publish, services))
+    outbox.add_kind(approvals.EXPIRE, partial(answers.expire, services), repeatable=True)
+    await stack.enter_async_context(runtime.running())
+    await stack.enter_async_context(outbox.running(partial(speech.tell_of_trouble, services)))
+
+
+async def _listen(stack: AsyncExitStack, config: Config, slack_app: SlackApp, database: Database) -> str:
+    async def health(_: web.Request) -> web.Response:
+        checks = {"slack": slack_app.connected, "database": True}
+        try:
+            async with database.read() as reader:
+                await tickets.newest(reader, 1)
+        except StoreDown:
+            checks["database"] = False
+        return web.json_response(checks, status=200 if all(checks.values()) else 503)
+
+    app = web.Application()
+    app.router.add_get("/healthz", health)
+    slack_app.add_routes(app)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=3)
+    await runner.setup()
+    stack.push_async_callback(runner.cleanup)
+    try:
+        await web.TCPSite(runner, config.host, config.port).start()
+    except OSError as error:
+        raise BadSettings(
+            f"Cannot listen on {config.host}:{config.port} ({error.strerror}). Set another `port`."
+        ) from error
+    return f"http://{config.host}:{runner.addresses[0][1]}"

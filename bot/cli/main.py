@@ -1,0 +1,70 @@
+"""The `hushfix` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="A colleague in Slack that fixes bugs and opens pull requests with proof.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@contextmanager
+def _plain_errors(redact: Callable[[str], str] = str) -> Iterator[None]:
+    from bot.settings import BadSettings
+    from engine.domain.errors import Refused, StoreDown, Unavailable
+
+    try:
+        yield
+    except (BadSettings, Refused, StoreDown, Unavailable) as error:
+        typer.echo(f"hushfix: {redact(str(error))}", err=True)
+        raise typer.Exit(2 if isinstance(error, BadSettings) else 1) from None
+
+
+@app.command()
+def up(config: Annotated[Path, typer.Option(help="The configuration file.")] = Path("hushfix.toml")) -> None:
+    """Run the service."""
+    import asyncio
+
+    from bot.logs import configure_logging
+    from bot.settings import load_config, load_environment
+    from engine.domain.redaction import Redactor
+
+    with _plain_errors():
+        settings, environment = load_config(config), load_environment()
+        environment.require_for(settings)
+    redact = Redactor(environment.secrets)
+    configure_logging(redact)
+    with _plain_errors(redact):
+        from bot.app import serve
+
+        asyncio.run(serve(settings, environment, redact))
+
+
+@app.command()
+def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Show Tickets, what would have been accepted, and what is stuck."""
+    import asyncio
+
+    from bot.cli.status import show_status
+    from bot.settings import load_environment
+
+    with _plain_errors():
+        asyncio.run(show_status(load_environment(), as_json))
+
+
+@app.command()
+def manifest(
+    request_url: Annotated[str | None, typer.Option(help="The public /slack/events address, for HTTP.")] = None,
+) -> None:
+    """Print the link that creates the Slack app."""
+    from bot.slack.manifest import manifest_link
+
+    typer.echo(manifest_link(request_url))

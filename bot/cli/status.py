@@ -1,0 +1,76 @@
+"""`hushfix status`: what the store says, whether or not the service is running."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from bot.settings import BadSettings, Environment
+from engine.domain.wording import one_line
+from engine.domain.work import Outcome
+from engine.store import effects, tickets, triggers
+from engine.store.database import Database, Reader
+
+_NEWEST = 50
+_TITLES = {
+    "tickets": "Tickets",
+    "would_accept": "Would have accepted (mention Hushfix in the thread to have it done)",
+    "undelivered": "Not delivered",
+}
+
+
+async def show_status(environment: Environment, as_json: bool) -> None:
+    database = Database(environment.store_url)
+    if database.url.drivername == "sqlite" and not Path(database.url.database or "").exists():
+        raise BadSettings(f"There is no store at {database.url.database} yet. `hushfix up` makes it.")
+    try:
+        async with database.read() as reader:
+            status = await _read(reader)
+    finally:
+        await database.close()
+    if as_json:
+        print(json.dumps(status, indent=2))
+        return
+    console = Console()
+    counts = ", ".join(f"{count} {outcome.replace('_', ' ')}" for outcome, count in status["decisions"].items())
+    console.print(f"Messages: {counts or 'none yet'}.\nRequests not yet answered: {status['unanswered']}.")
+    for key, title in _TITLES.items():
+        if rows := status[key]:
+            table = Table(title=title, title_justify="left")
+            for column in rows[0]:
+                table.add_column(column.replace("_", " "), overflow="fold")
+            for row in rows:
+                table.add_row(*(Text(_printable(value)) for value in row.values()))
+            console.print(table)
+
+
+def _printable(value: object) -> str:
+    return "".join(filter(str.isprintable, one_line(str(value or ""), 300)))
+
+
+async def _read(reader: Reader) -> dict[str, Any]:
+    return {
+        "decisions": dict(sorted((await triggers.count_outcomes(reader)).items())),
+        "unanswered": await triggers.count_unpaid_debts(reader),
+        "tickets": [
+            {
+                "id": f"t{t.id}",
+                "title": t.title,
+                "stage": t.stage,
+                "status": t.status,
+                "pull_request": t.pull_url,
+            }
+            for t in await tickets.newest(reader, _NEWEST)
+        ],
+        "would_accept": [
+            {"channel": t.channel_name, "reason": t.reason, "rule": t.rule, "message": t.url}
+            for t in await triggers.with_outcome(reader, Outcome.WOULD_ACCEPT, _NEWEST)
+        ],
+        "undelivered": [
+            {"kind": effect.kind, "to": effect.lane, "attempts": effect.attempts, "error": effect.error}
+            for effect in await effects.troubled(reader, _NEWEST)
+        ],
+    }

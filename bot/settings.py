@@ -1,0 +1,204 @@
+"""Settings, read once: hushfix.toml, and secrets from the environment or `.env`."""
+
+import difflib
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from engine.domain.policy import BUILT_IN_RULES, Limits, Policy, Repo, RepoName, Table
+from integrations.machines.settings import MachineSettings
+
+_SLACK_IDS = {
+    "people": (r"[UWS][A-Z0-9]+", "a member's id (U…) or a user group's (S…)"),
+    "admins": (r"[UW][A-Z0-9]+", "a member's id (U…)"),
+    "bots": (r"[ABU][A-Z0-9]+", "a bot's, app's or bot user's id (B…, A…, U…)"),
+    "channels": (r"[CG][A-Z0-9]+", "a channel's id (C…)"),
+}
+
+
+class BadSettings(Exception):
+    pass
+
+
+class Models(Table):
+    api: Literal["chat"] = "chat"
+    router: str = Field(min_length=1)
+    worker: str = Field(min_length=1)
+
+
+class Config(Table):
+    host: str = "127.0.0.1"
+    port: int = Field(default=8377, ge=0, le=65535)
+    models: Models
+    policy: Policy
+    repos: dict[RepoName, Repo] = Field(default_factory=dict)
+    limits: Limits = Limits()
+    sandbox: MachineSettings = MachineSettings()
+
+
+class Environment(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_file=".env", env_file_encoding="utf-8-sig", extra="ignore", env_ignore_empty=True, frozen=True
+    )
+
+    slack_bot_token: SecretStr | None = None
+    slack_app_token: SecretStr | None = None
+    slack_signing_secret: SecretStr | None = None
+    slack_api_url: str | None = None
+    github_token: SecretStr | None = None
+    github_app_id: str | None = None
+    github_private_key: SecretStr | None = None
+    github_api_url: str | None = None
+    openai_api_key: SecretStr | None = None
+    openai_base_url: str | None = None
+    database_url: SecretStr | None = None
+    hushfix_home: Path = Path("~/.local/state/hushfix")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _without_pasted_spaces(cls, value: object) -> object:
+        return value.strip() if isinstance(value, str) else value
+
+    @property
+    def home(self) -> Path:
+        return self.hushfix_home.expanduser().absolute()
+
+    @property
+    def store_url(self) -> str:
+        url = reveal(self.database_url) or f"sqlite:///{self.home / 'hushfix.db'}"
+        scheme, _, rest = url.partition("://")
+        dialect = {"postgres": "postgresql"}.get(scheme, scheme.partition("+")[0])
+        if dialect not in ("sqlite", "postgresql") or rest in ("", "/", "/:memory:"):
+            raise BadSettings("DATABASE_URL must be postgresql://user:password@host/name or sqlite:///path/to/file.db.")
+        return f"{dialect}://{rest}"
+
+    @property
+    def secrets(self) -> list[str]:
+        values = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
+        return values + re.findall(r"://[^:/]*:(.+)@", reveal(self.database_url))
+
+    def require_for(self, config: Config) -> None:
+        has_app = self.github_app_id and self.github_private_key
+        needs = {
+            "SLACK_BOT_TOKEN: the Slack app's Bot User OAuth Token (xoxb-…)": self.slack_bot_token,
+            "SLACK_APP_TOKEN (xapp-…) for Socket Mode, or SLACK_SIGNING_SECRET for HTTP": (
+                self.slack_app_token or self.slack_signing_secret
+            ),
+            "OPENAI_API_KEY: any value will do for a local server that checks none": self.openai_api_key,
+            "GITHUB_TOKEN, or both GITHUB_APP_ID and GITHUB_PRIVATE_KEY": self.github_token
+            or has_app
+            or not config.repos,
+        }
+        if missing := [f"\n  {name}" for name, present in needs.items() if not present]:
+            raise BadSettings(f"Set these in the environment or in .env:{''.join(missing)}")
+        for name in ("slack_api_url", "github_api_url", "openai_base_url"):
+            if (url := getattr(self, name)) and not re.match(r"https?://\S+$", url):
+                raise BadSettings(f"{name.upper()} must be an address that starts with https:// or http://.")
+
+
+def reveal(secret: SecretStr | None) -> str:
+    return secret.get_secret_value() if secret else ""
+
+
+def load_environment() -> Environment:
+    try:
+        return Environment()
+    except (OSError, UnicodeDecodeError) as error:
+        raise BadSettings(f".env cannot be read as UTF-8 text: {error}") from error
+
+
+def load_config(path: Path) -> Config:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError as error:
+        raise BadSettings(
+            f"There is no {path}. Start from hushfix.example.toml, or name a file with --config."
+        ) from error
+    except UnicodeDecodeError as error:
+        raise BadSettings(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise BadSettings(f"{path} cannot be read as TOML: {error}") from error
+    try:
+        config = Config.model_validate(table)
+        problems = _inconsistencies(config)
+    except ValidationError as error:
+        # A value that fits no member of a union is reported once for each; the first says enough.
+        described = [_describe(problem) for problem in reversed(error.errors())]
+        problems = [f"{key}: {text}" for key, text in reversed(dict(described).items())]
+    if problems:
+        raise BadSettings(f"{path} needs mending:" + "".join(f"\n  {problem}" for problem in problems))
+    return config
+
+
+def _inconsistencies(config: Config) -> list[str]:
+    policy = config.policy
+    problems = [
+        f"policy.{key}: {value!r} is not {meaning}. Names can change, so Slack's ids are used"
+        for key, (pattern, meaning) in _SLACK_IDS.items()
+        for value in getattr(policy, key)
+        if getattr(policy, key) != "members" and not re.fullmatch(pattern, value)
+    ]
+    problems += [
+        f"policy.channels.{channel}.repos: {repo} is not under [repos]{_nearest(repo, list(config.repos))}"
+        for channel, table in policy.channels.items()
+        for repo in table.repos
+        if repo not in config.repos
+    ]
+    problems += [
+        f"policy.rules.{name}: there is no such built-in rule to switch off{_nearest(name, list(BUILT_IN_RULES))}"
+        for name, sentence in policy.rules.items()
+        if not sentence and name not in BUILT_IN_RULES
+    ]
+    if policy.bots and not policy.admins:
+        problems.append("policy.bots: needs policy.admins, who approve what a bot's message leads to")
+    return problems
+
+
+def _describe(problem: ErrorDetails) -> tuple[str, str]:
+    path, siblings = _locate(problem["loc"])
+    key, value = ".".join(path), problem["input"]
+    if key == "policy.people":
+        return key, 'must be "members" (every full member) or a list of ids, such as ["U0123", "S0456"]'
+    if problem["loc"][-1] == "[key]":
+        return key, 'a repository is named with its owner, in quotes: [repos."acme/api"]'
+    match problem["type"]:
+        case "extra_forbidden":
+            return key, f"unknown key{_nearest(path[-1], siblings) or '. Known here: ' + ', '.join(siblings)}"
+        case "missing":
+            return key, "is required"
+        case "enum" | "literal_error":
+            choices = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
+            return key, f"{value!r} is not one of: {', '.join(choices)}{_nearest(str(value), choices)}"
+        case "tuple_type":
+            return key, 'must be a list, such as ["a", "b"]'
+        case "model_type" | "dict_type":
+            return key, f"must be a table: [{key}]"
+        case _:
+            return key, problem["msg"].removeprefix("Value error, ")
+
+
+def _locate(location: tuple[int | str, ...]) -> tuple[list[str], list[str]]:
+    """The keys of a problem's place, without pydantic's own labels, and the keys known beside the last."""
+    path: list[str] = []
+    siblings: list[str] = []
+    kind: Any = Config
+    for step in map(str, location):
+        if isinstance(kind, type) and issubclass(kind, BaseModel) and step != "[key]":
+            siblings = list(kind.model_fields)
+            kind = kind.model_fields[step].annotation if step in siblings else None
+        elif getattr(kind, "__origin__", None) is dict:
+            kind = get_args(kind)[1]
+        else:
+            break
+        path.append(step)
+    return path, siblings
+
+
+def _nearest(word: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(word.lower(), known, n=1)
+    return f". Did you mean {close[0]}?" if close else ""

@@ -1,0 +1,84 @@
+"""Tools: a pydantic model that describes and checks the arguments, and a function that takes it."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from engine.domain.errors import Refused
+from engine.domain.model import Message, Model, ToolCall, ToolSpec
+
+Arguments = TypeVar("Arguments", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Tool(Generic[Arguments]):
+    name: str
+    arguments: type[Arguments]
+    run: Callable[[Arguments], Awaitable[str]]
+    """Raises `Refused` with what the model should do instead."""
+    goes_first: bool = False
+    """Runs before the other calls of the same message."""
+
+    @property
+    def spec(self) -> ToolSpec:
+        return describe(self.name, self.arguments)
+
+
+@cache
+def describe(name: str, arguments: type[BaseModel]) -> ToolSpec:
+    schema = arguments.model_json_schema()
+    parameters = _inlined(schema, schema.pop("$defs", {}))
+    parameters.pop("description")
+    return ToolSpec(name, " ".join(inspect.cleandoc(arguments.__doc__ or "").split()), parameters)
+
+
+def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
+    """Without references, which some servers cannot follow, and without pydantic's titles."""
+    if isinstance(node, list):
+        return [_inlined(child, definitions) for child in node]
+    if not isinstance(node, dict):
+        return node
+    if "$ref" in node:
+        return _inlined(definitions[node["$ref"].rpartition("/")[2]], definitions)
+    return {
+        key: _inlined(child, definitions)
+        for key, child in node.items()
+        if not (key == "title" and isinstance(child, str))
+    }
+
+
+def explain(error: ValidationError) -> str:
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc'])) or 'arguments'}: {problem['msg']}" for problem in error.errors()[:5]
+    )
+
+
+async def call(tools: Sequence[Tool[Any]], request: ToolCall) -> str:
+    """A wrong call comes back as a result, never as an exception."""
+    tool = next((tool for tool in tools if tool.name == request.name), None)
+    if tool is None:
+        return f"Error: there is no tool {request.name!r}. You have: {', '.join(tool.name for tool in tools)}."
+    try:
+        arguments = tool.arguments.model_validate_json(request.arguments or "{}")
+    except ValidationError as error:
+        return f"Error: {tool.name} did not run. {explain(error)}"
+    try:
+        return await tool.run(arguments)
+    except Refused as refusal:
+        return f"Error: {refusal}"
+
+
+async def ask_once(model: Model, system: str, text: str, name: str, answer: type[Arguments]) -> list[Arguments]:
+    """One request with no memory. Returns the well-formed calls of its only tool, which may be none."""
+    completion = await model.complete([Message("system", system), Message("user", text)], [describe(name, answer)])
+    answers = []
+    for request in completion.message.calls:
+        try:
+            answers.append(answer.model_validate_json(request.arguments))
+        except ValidationError:
+            continue
+    return answers

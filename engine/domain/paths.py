@@ -1,0 +1,58 @@
+"""What kind of file a path in a repository is."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from engine.domain.policy import Repo
+
+# A pattern matches a path's end, from any folder; `*` also crosses folders.
+_TEST_FOLDERS = ("test/*", "tests/*", "__tests__/*", "spec/*", "testdata/*", "__snapshots__/*")
+_TEST_NAMES = ("test_*", "tests.py", "conftest.py", "*_test.*", "*_spec.*", "*.test.*", "*.spec.*")
+_CI = (
+    ".github/workflows/*", ".github/actions/*", "action.yml", "action.yaml", ".gitlab-ci.yml", ".circleci/*",
+    ".buildkite/*", ".ci/*", "ci/*", ".travis.yml", ".drone.yml", ".woodpecker*", "jenkinsfile*",
+    "azure-pipelines*", "bitbucket-pipelines.yml", "cloudbuild.y*ml", "appveyor.yml", ".pre-commit-config.yaml",
+)  # fmt: skip
+_DEPENDENCIES = (
+    "pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "requirements*.in", "constraints*.txt",
+    "pipfile", "environment.y*ml", "*.lock", "package.json", "package-lock.json", "npm-shrinkwrap.json",
+    "pnpm-*.yaml", ".npmrc", "go.mod", "go.sum", "cargo.toml", "gemfile", "*.gemspec", "pom.xml",
+    "*.gradle", "*.gradle.kts", "composer.json", "*.csproj", "mix.exs", ".gitmodules",
+)  # fmt: skip
+_TEST_RUNNER = (
+    "conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "noxfile.py",
+    "sitecustomize.py", "usercustomize.py", "*.pth", "makefile", "justfile", "jest.config.*", "jest.setup.*",
+    "vitest.config.*", "vite.config.*", ".mocharc*", "karma.conf.*", "playwright.config.*", "phpunit.xml*",
+    ".rspec", ".venv/*", "venv/*", "node_modules/*",
+)  # fmt: skip
+_HOUSE_RULES = (".github/*", ".gitattributes", ".gitignore", "codeowners", "agents.md", "claude.md")
+
+
+def _matches(path: str, patterns: Iterable[str]) -> bool:
+    rooted = "/" + path.lower()
+    return any(fnmatchcase(rooted, "*/" + pattern.lower()) for pattern in patterns)
+
+
+def is_test(path: str, repo: Repo) -> bool:
+    if repo.test_files:
+        return _matches(path, repo.test_files)
+    return _matches(path, _TEST_FOLDERS) or _matches(path.rpartition("/")[2], _TEST_NAMES)
+
+
+def is_ci(path: str) -> bool:
+    return _matches(path, _CI)
+
+
+def is_dependency_list(path: str) -> bool:
+    return _matches(path, _DEPENDENCIES)
+
+
+def is_named_in(path: str, command: str) -> bool:
+    return path in {word.strip("'\";").removeprefix("./") for word in command.replace("=", " ").split()}
+
+
+def is_protected(path: str, repo: Repo) -> bool:
+    """Whether silent work must leave it alone."""
+    return _matches(path, (*_CI, *_DEPENDENCIES, *_TEST_RUNNER, *_HOUSE_RULES, *repo.protected)) or is_named_in(
+        path, f"{repo.test} {repo.setup}"
+    )

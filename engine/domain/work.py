@@ -1,0 +1,178 @@
+"""The records of work, as the store returns them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from engine.domain.audience import Audience
+from engine.domain.policy import Strength
+from engine.domain.source import SenderKind
+
+
+class Outcome(StrEnum):
+    """What a Decision says became of a Trigger."""
+
+    CONTEXT = "context"
+    FETCHED = "fetched"
+    """Read from a Thread's history. It is judged if it also arrives as an event."""
+    IN_TRIAGE = "in_triage"
+    IN_ROUTING = "in_routing"
+    IGNORED = "ignored"
+    WOULD_ACCEPT = "would_accept"
+    ACCEPTED = "accepted"
+    ATTACHED = "attached"
+    DELIVERED = "delivered"
+    ANSWERED = "answered"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class StoredTrigger:
+    """A Trigger with its Thread and its Decision."""
+
+    id: int
+    key: str
+    thread_id: int
+    thread_key: str
+    channel: str
+    channel_name: str
+    audience: Audience
+    sender_id: str
+    sender_name: str
+    sender_kind: SenderKind
+    text: str
+    evidence: str
+    is_reply: bool
+    sent_at: float
+    url: str
+    strength: Strength
+    outcome: Outcome
+    reason: str
+    rule: str | None
+    ticket_id: int | None
+
+
+class Stage(StrEnum):
+    QUEUED = "queued"
+    WORKING = "working"
+    WAITING = "waiting"
+    NEEDS_ANSWER = "needs_answer"
+    NEEDS_REVIEW = "needs_review"
+    BLOCKED = "blocked"
+    MERGED = "merged"
+    CLOSED = "closed"
+    COMPLETED = "completed"
+    DROPPED = "dropped"
+    STOPPED = "stopped"
+    EXPIRED = "expired"
+
+
+ENDED = frozenset({Stage.MERGED, Stage.CLOSED, Stage.COMPLETED, Stage.DROPPED, Stage.STOPPED, Stage.EXPIRED})
+RUNNABLE = frozenset({Stage.QUEUED, Stage.WORKING})
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    id: int
+    title: str
+    audience: Audience
+    repo: str
+    stage: Stage
+    status: str
+    """The latest word on it: a result, a question, or why it ended."""
+    environment_failed: bool
+    base_branch: str | None
+    base: str | None
+    workspace: str | None
+    """Set only while a complete workspace of that name exists."""
+    submission_id: int | None
+    """The Submission that waits to be published."""
+    pull_number: int | None
+    pull_url: str | None
+    updated_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Mandate:
+    id: int
+    ticket_id: int
+    trigger_id: int
+    source: str
+    channel: str
+    requester: str
+    words: str
+    strength: Strength
+    policy_version: int
+    rule: str | None
+    repo: str
+    branch: str
+    hosts: list[str]
+    max_steps: int
+    """This and `max_tokens` are ceilings on the Transcript's totals, earlier Mandates included."""
+    max_tokens: int
+
+    @property
+    def is_silent(self) -> bool:
+        return self.strength is not Strength.EXPLICIT
+
+
+@dataclass(frozen=True, slots=True)
+class Save:
+    """A commit on top of a Ticket's base, kept in the database so that no disk holds the only copy."""
+
+    head: str
+    pack: bytes
+    diff: str
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    id: int
+    ticket_id: int
+    head: str
+    title: str
+    body: str
+    summary: str
+    proven_tests: list[str]
+    """Those that failed on the base and pass on `head`. None of them: a draft."""
+    changes_ci: bool
+
+
+class ApprovalState(StrEnum):
+    OPEN = "open"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    WITHDRAWN = "withdrawn"
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    id: int
+    ticket_id: int
+    submission_id: int
+    question: str
+    content: str
+    approvers: list[str]
+    expires_at: float
+    state: ApprovalState
+    decided_by: str | None
+
+
+class ReportKind(StrEnum):
+    PULL_REQUEST = "pull_request"
+    ANSWER = "answer"
+    QUESTION = "question"
+    FAILURE = "failure"
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What a Ticket has to tell its people."""
+
+    ticket_id: int
+    kind: ReportKind
+    text: str
+    fact: str
+    """Written by code, and added to whatever a model makes of `text`."""
+    pays: list[int]
+    """The explicit Triggers that this answers."""

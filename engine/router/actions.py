@@ -1,0 +1,199 @@
+"""The Router's tools. Each action cites one open item, and has only that item's authority."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Literal
+
+from pydantic import BaseModel, Field, SkipValidation, ValidationError
+
+from engine.agent.cards import parse_id
+from engine.agent.tools import explain
+from engine.domain.audience import Audience
+from engine.domain.errors import Refused
+from engine.domain.source import Mark
+from engine.domain.wording import (
+    claims_pull_request,
+    count_words,
+    drop_unknown_pull_links,
+    one_line,
+    pull_links,
+)
+from engine.domain.work import ENDED, Outcome, ReportKind, Ticket
+from engine.router.items import OpenItem
+from engine.runtime import Run
+from engine.services import Services
+from engine.store import agents, tickets, triggers
+from engine.store.database import Reader, Transaction
+from engine.tickets import life, speech
+
+
+class Action(BaseModel):
+    item: str = Field(description="An open REQUEST or CHATTER, such as m12")
+    action: Literal["accept", "attach", "ignore", "stop"]
+    repo: str = Field(default="", description="accept: the repository, if there are several")
+    title: str = Field(default="", description="accept: the work, in a few words")
+    tickets: list[str] = Field(default=[], description="attach: one ticket, such as t5. stop: one or more")
+    reason: str = Field(default="", description="ignore: why")
+
+
+class Route(BaseModel):
+    """Hand out open items. Each action succeeds or fails alone, and they run in order."""
+
+    actions: list[SkipValidation[Action]]
+
+
+class Reply(BaseModel):
+    """Post the one closing message for a REQUEST or REPORT in its thread."""
+
+    items: list[str] = Field(min_length=1, description="Such as m12 or r3. Several only for requests of one thread")
+    text: str = Field(description="At most 100 words")
+
+
+class Desk:
+    """The open items of a batch, and what can be done with them."""
+
+    def __init__(self, services: Services, run: Run, repos: Sequence[str], items: Sequence[OpenItem]) -> None:
+        self._services = services
+        self._run = run
+        self._audience = Audience.parse(run.subject)
+        self._repos = repos
+        self.open = {item.name: item for item in items}
+        self._too_long: dict[str, str] = {}
+
+    def _item(self, name: str) -> OpenItem:
+        if not (item := self.open.get(name.strip("[] "))):
+            raise Refused(f"{one_line(name, 40)} is not open. Open: {', '.join(self.open) or 'nothing'}.")
+        return item
+
+    @asynccontextmanager
+    async def _closing(self, *items: OpenItem) -> AsyncIterator[Transaction]:
+        async with self._run.write() as tx:
+            yield tx
+            await agents.remove_items(tx, [item.inbox.id for item in items])
+        for item in items:
+            del self.open[item.name]
+
+    async def route(self, arguments: Route) -> str:
+        lines = []
+        for unchecked in arguments.actions:
+            try:
+                lines.append(await self._act(Action.model_validate(unchecked)))
+            except ValidationError as error:
+                lines.append(f"Error: {explain(error)}")
+            except Refused as refusal:
+                lines.append(f"Error: {refusal}")
+        return "\n".join(lines) or "Error: no actions were given."
+
+    async def _act(self, action: Action) -> str:
+        item = self._item(action.item)
+        if item.report:
+            raise Refused(f"{item.name} is a report; pass it on with reply.")
+        async with self._closing(item) as tx:
+            match action.action:
+                case "accept":
+                    return await self._accept(tx, item, action)
+                case "attach":
+                    return await self._attach(tx, item, await self._tickets(tx, action))
+                case "stop":
+                    return await self._stop(tx, item, await self._tickets(tx, action))
+                case "ignore":
+                    if item.is_request:
+                        raise Refused(f"{item.name} is a request and cannot be ignored; a few words of reply will do.")
+                    await self._decide(tx, item, Outcome.IGNORED, one_line(action.reason))
+                    return f"{item.name}: ignored"
+
+    async def _accept(self, tx: Transaction, item: OpenItem, action: Action) -> str:
+        repo = action.repo or (self._repos[0] if len(self._repos) == 1 else "")
+        if repo not in self._repos:
+            raise Refused(f"{item.name}: repo must be one of: {', '.join(self._repos) or '(none is open here)'}.")
+        title = one_line(self._services.redact(action.title) or item.trigger.text, 100)
+        ticket = await life.accept(self._services, tx, item.trigger, repo, title)
+        return f"{item.name}: accepted as t{ticket.id}"
+
+    async def _tickets(self, reader: Reader, action: Action) -> list[Ticket]:
+        found = []
+        for name in dict.fromkeys(action.tickets):
+            kind, number = parse_id(name)
+            if kind != "t" or not (ticket := await tickets.visible(reader, self._audience, number)):
+                raise Refused(f"there is no ticket {name} that this conversation may read.")
+            found.append(ticket)
+        if not found:
+            raise Refused(
+                f"{action.action} needs `tickets`. For a ticket that you accept in this turn, wait for its id."
+            )
+        return found
+
+    async def _attach(self, tx: Transaction, item: OpenItem, named: list[Ticket]) -> str:
+        ticket = named[0]
+        if len(named) > 1:
+            raise Refused("attach takes one ticket.")
+        if not ticket.audience.reads(self._audience) or ticket.repo not in self._repos:
+            raise Refused(
+                f"t{ticket.id} belongs to another audience, so this cannot be passed to it. Accept it as new."
+            )
+        if item.is_chatter and ticket.stage in ENDED:
+            raise Refused(
+                f"t{ticket.id} has ended, and chatter resumes nothing. Ignore it, or accept it if it adds facts."
+            )
+        await life.attach(self._services, tx, ticket, item.trigger)
+        return f"{item.name}: attached to t{ticket.id}"
+
+    async def _stop(self, tx: Transaction, item: OpenItem, named: list[Ticket]) -> str:
+        if not item.is_request:
+            raise Refused("only a request can stop a ticket.")
+        if not (live := [ticket for ticket in named if ticket.stage not in ENDED]):
+            raise Refused("that has ended already; say so with reply.")
+        await life.stop(self._services, tx, live, item.trigger)
+        return f"{item.name}: stopped, and the people concerned are told"
+
+    async def reply(self, arguments: Reply) -> str:
+        items = list({item.name: item for item in map(self._item, arguments.items)}.values())
+        first, text = items[0], arguments.text.strip()
+        if any(item.is_chatter for item in items):
+            raise Refused("chatter is never answered. Accept, attach or ignore it.")
+        if len(items) > 1 and any(item.report or item.trigger.thread_id != first.trigger.thread_id for item in items):
+            raise Refused("only requests of one thread can share a reply. Reply to each by itself.")
+        if not text:
+            raise Refused("the text is empty.")
+        if first.report and first.report.kind is not ReportKind.PULL_REQUEST and claims_pull_request(text):
+            raise Refused("this report comes with no pull request, so do not say that there is one.")
+        allowed = speech.words_left_beside(first.report.fact if first.report else "")
+        if count_words(text) > allowed and first.name not in self._too_long:
+            self._too_long[first.name] = text
+            raise Refused(f"not posted: {count_words(text)} words. Reply again with at most {allowed}.")
+        await self._post(items, text)
+        return "Posted."
+
+    async def _post(self, items: list[OpenItem], text: str) -> None:
+        first = items[0]
+        async with self._closing(*items) as tx:
+            if links := pull_links(text):
+                known = await tickets.pull_urls(tx, self._audience, links) | pull_links(first.trigger.text)
+                text = drop_unknown_pull_links(text, known)
+            if first.report:
+                await speech.tell_result(self._services, tx, first.report, text)
+                return
+            await speech.say(self._services, tx, first.trigger.thread_key, text, pays=[i.trigger.id for i in items])
+            for item in items:
+                await self._decide(tx, item, Outcome.ANSWERED, "by the Router")
+
+    async def close_without_model(self, item: OpenItem, reason: str) -> None:
+        """Whatever the model does, a report is passed on and a request gets its closing message."""
+        if text := self._too_long.get(item.name) or (item.report and item.report.text):
+            await self._post([item], text)
+            return
+        async with self._closing(item) as tx:
+            await self._decide(tx, item, Outcome.FAILED if item.is_request else Outcome.IGNORED, reason)
+            if item.is_request:
+                notice = f"I could not handle this. {one_line(reason, 300)} Please ask again, perhaps in other words."
+                await speech.say(
+                    self._services,
+                    tx,
+                    item.trigger.thread_key,
+                    notice,
+                    pays=[item.trigger.id],
+                    mark=Mark.FAILED,
+                )
+
+    async def _decide(self, tx: Transaction, item: OpenItem, outcome: Outcome, reason: str) -> None:
+        await triggers.decide(tx, item.trigger.id, outcome, reason, self._services.policy_version)

@@ -1,0 +1,69 @@
+"""The open items of one Router batch, and how the model sees them."""
+
+from dataclasses import dataclass
+
+from engine.agent.cards import Cards, quoted, ticket_line
+from engine.domain.policy import Strength
+from engine.domain.work import Report, ReportKind, StoredTrigger
+from engine.store import tickets, triggers
+from engine.store.agents import Item
+from engine.store.database import Reader
+
+_CHARACTERS = 3000
+_LIVE_ON_BOARD, _ENDED_ON_BOARD = 25, 8
+_REPORTS = {
+    ReportKind.PULL_REQUEST: "its pull request is open for review",
+    ReportKind.ANSWER: "an answer; it published nothing",
+    ReportKind.QUESTION: "a question that it needs answered to go on",
+    ReportKind.FAILURE: "it could not do the work, and published nothing",
+}
+
+
+@dataclass(frozen=True)
+class OpenItem:
+    inbox: Item
+    trigger: StoredTrigger
+    """For a report, the Trigger that the work came from."""
+    report: Report | None
+
+    @property
+    def name(self) -> str:
+        return f"r{self.inbox.id}" if self.report else f"m{self.trigger.id}"
+
+    @property
+    def is_request(self) -> bool:
+        return not self.report and self.trigger.strength is Strength.EXPLICIT
+
+    @property
+    def is_chatter(self) -> bool:
+        return not self.report and not self.is_request
+
+
+async def load(reader: Reader, inbox: list[Item]) -> list[OpenItem]:
+    origins = {}
+    for item in inbox:
+        report = item.as_report()
+        origins[item.id] = (
+            item.trigger_id or (report and (await tickets.mandate(reader, report.ticket_id)).trigger_id) or 0
+        )
+    found = await triggers.by_ids(reader, set(origins.values()))
+    return [OpenItem(item, found[origins[item.id]], item.as_report()) for item in inbox]
+
+
+async def describe(reader: Reader, cards: Cards, items: list[OpenItem]) -> str:
+    board = await tickets.board(reader, cards.viewer, _LIVE_ON_BOARD, _ENDED_ON_BOARD)
+    parts = ["Board:\n" + "\n".join(map(ticket_line, board)) if board else "Board: no tickets."]
+    shown = {item.trigger.id for item in items if not item.report}
+    for item in items:
+        if item.report:
+            asked = "asked" if item.trigger.strength is Strength.EXPLICIT else "remarked, without asking you"
+            parts.append(
+                f"REPORT [{item.name}] from t{item.report.ticket_id}: {_REPORTS[item.report.kind]}.\n"
+                f"{quoted(item.report.text[:_CHARACTERS])}\n"
+                f"  Your reply goes to the thread where someone {asked} (m{item.trigger.id}):\n"
+                + "\n".join(f"    {line}" for line in quoted(item.trigger.text[:300]).splitlines())
+            )
+        else:
+            card = await cards.message(reader, item.trigger, _CHARACTERS, shown)
+            parts.append(f"{'REQUEST' if item.is_request else 'CHATTER'} {card}")
+    return "\n\n".join(parts)

@@ -1,0 +1,16 @@
+"""The table of who reads whom, as a condition that every query for a model carries."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from engine.domain.audience import Audience
+
+
+def readable_by(viewer: Audience, column: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+    key = sa.type_coerce(column, sa.Text)
+    circles = sorted(map(str, viewer.circles_read))
+    return sa.or_(
+        key.in_([str(viewer), *circles]),
+        *(key.startswith(f"{circle}:", autoescape=True) for circle in circles),
+    )

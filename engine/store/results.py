@@ -1,0 +1,61 @@
+"""What Workers produce: saves, Submissions, the Approvals of those, and cached test results."""
+
+import time
+from dataclasses import asdict
+from typing import Any
+
+import sqlalchemy as sa
+
+from engine.domain.work import Approval, ApprovalState, Save, Submission
+from engine.store.database import Reader, Transaction
+from engine.store.tables import approvals, base_results, saves, submissions
+
+
+async def add_save(tx: Transaction, ticket_id: int, save: Save) -> None:
+    await tx.insert(saves, ticket_id=ticket_id, **asdict(save))
+
+
+async def save(reader: Reader, ticket_id: int, head: str | None = None) -> Save | None:
+    """The save of that commit, or else the newest."""
+    query = sa.select(saves).where(saves.c.ticket_id == ticket_id).order_by(saves.c.id.desc()).limit(1)
+    return await reader.record(Save, query.where(saves.c.head == head) if head else query)
+
+
+async def add_submission(tx: Transaction, **values: Any) -> int:
+    return int(await tx.insert(submissions, created_at=time.time(), **values))
+
+
+async def submission(reader: Reader, submission_id: int) -> Submission:
+    (found,) = await reader.records(Submission, sa.select(submissions).where(submissions.c.id == submission_id))
+    return found
+
+
+async def submitted_heads(reader: Reader, ticket_id: int) -> list[str]:
+    return await reader.values(sa.select(submissions.c.head).where(submissions.c.ticket_id == ticket_id))
+
+
+async def add_approval(tx: Transaction, **values: Any) -> int:
+    return int(await tx.insert(approvals, state=ApprovalState.OPEN, **values))
+
+
+async def approval(reader: Reader, approval_id: int) -> Approval | None:
+    return await reader.record(Approval, sa.select(approvals).where(approvals.c.id == approval_id))
+
+
+async def approval_of(reader: Reader, submission_id: int) -> Approval | None:
+    return await reader.record(Approval, sa.select(approvals).where(approvals.c.submission_id == submission_id))
+
+
+async def close_approval(tx: Transaction, approval_id: int, state: ApprovalState, by: str | None) -> None:
+    await tx.execute(approvals.update().where(approvals.c.id == approval_id).values(state=state, decided_by=by))
+
+
+async def cached_base_results(reader: Reader, key: str) -> dict[str, str] | None:
+    found: dict[str, str] | None = await reader.value(
+        sa.select(base_results.c.results).where(base_results.c.key == key)
+    )
+    return found
+
+
+async def cache_base_results(tx: Transaction, key: str, results: dict[str, str]) -> None:
+    await tx.execute(tx.upsert(base_results).values(key=key, results=results).on_conflict_do_nothing())

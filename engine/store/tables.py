@@ -1,0 +1,246 @@
+"""The schema. A change here needs a migration; a test compares the two."""
+
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+from engine.domain.audience import Audience
+from engine.domain.policy import Strength
+from engine.domain.redaction import storable
+from engine.domain.source import SenderKind
+from engine.domain.work import ApprovalState, Outcome, Stage
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+
+class _Text(sa.TypeDecorator[str]):
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and storable(value)
+
+
+class _Audience(sa.TypeDecorator[Audience]):
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Audience | None, dialect: sa.Dialect) -> str:
+        return str(value)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Audience | None:
+        return Audience.parse(value) if value else None
+
+
+def _choice(kind: type[StrEnum]) -> sa.Enum:
+    """Stored as plain text, so that a new member needs no migration."""
+    return sa.Enum(kind, native_enum=False, length=32, values_callable=lambda members: [*map(str, members)])
+
+
+def _required(name: str, kind: Any, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False, **options)
+
+
+def _link(name: str, target: str, *, nullable: bool = False, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, sa.ForeignKey(target), nullable=nullable, **options)
+
+
+def _numbered(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:
+    """Models and buttons refer to rows by id, so an id is never used twice."""
+    return sa.Table(name, metadata, sa.Column("id", sa.Integer, primary_key=True), *columns, sqlite_autoincrement=True)
+
+
+policies = _numbered("policies", _required("content", sa.JSON), _required("created_at", sa.Double))
+
+threads = _numbered(
+    "threads",
+    _required("key", _Text, unique=True),
+    _required("channel", _Text),
+    _required("channel_name", _Text),
+    _required("has_history", sa.Boolean),
+)
+
+triggers = _numbered(
+    "triggers",
+    _required("key", _Text, unique=True),
+    _link("thread_id", "threads.id"),
+    _required("channel", _Text),
+    # On each Trigger, not its Thread: what was said in private stays so if the channel is opened later.
+    _required("audience", _Audience),
+    _required("sender_id", _Text),
+    _required("sender_name", _Text),
+    _required("sender_kind", _choice(SenderKind)),
+    _required("text", _Text),
+    _required("evidence", _Text),
+    _required("is_reply", sa.Boolean),
+    _required("sent_at", sa.Double),
+    _required("url", _Text),
+    sa.Index(None, "thread_id", "sent_at"),
+    sa.Index(None, "channel", "sent_at"),
+)
+
+decisions = sa.Table(
+    "decisions",
+    metadata,
+    _link("trigger_id", "triggers.id", primary_key=True),
+    _required("strength", _choice(Strength)),
+    _required("outcome", _choice(Outcome)),
+    _required("reason", _Text),
+    sa.Column("rule", _Text),
+    _link("policy_version", "policies.id"),
+    _link("ticket_id", "tickets.id", nullable=True),
+    _required("decided_at", sa.Double),
+)
+
+debts = sa.Table(
+    "debts",
+    metadata,
+    _link("trigger_id", "triggers.id", primary_key=True),
+    _link("ticket_id", "tickets.id", nullable=True, index=True),
+    # True once a closing message for it is on its way.
+    _required("closing", sa.Boolean, default=False),
+    sa.Column("paid_at", sa.Double),
+)
+
+tickets = _numbered(
+    "tickets",
+    _required("title", _Text),
+    _required("audience", _Audience),
+    _required("repo", _Text),
+    _required("stage", _choice(Stage), index=True),
+    _required("status", _Text, default=""),
+    _required("environment_failed", sa.Boolean, default=False),
+    sa.Column("base_branch", _Text),
+    sa.Column("base", _Text),
+    sa.Column("workspace", _Text),
+    sa.Column("submission_id", sa.Integer),
+    sa.Column("pull_number", sa.Integer),
+    sa.Column("pull_url", _Text),
+    _required("created_at", sa.Double),
+    _required("updated_at", sa.Double, index=True),
+)
+
+mandates = _numbered(
+    "mandates",
+    _link("ticket_id", "tickets.id", index=True),
+    _link("trigger_id", "triggers.id", unique=True),
+    _required("source", _Text),
+    _required("channel", _Text),
+    _required("requester", _Text),
+    _required("words", _Text),
+    _required("strength", _choice(Strength)),
+    _link("policy_version", "policies.id"),
+    sa.Column("rule", _Text),
+    _required("repo", _Text),
+    _required("branch", _Text),
+    _required("hosts", sa.JSON),
+    _required("max_steps", sa.Integer),
+    _required("max_tokens", sa.BigInteger),
+    _required("created_at", sa.Double),
+)
+
+subscriptions = sa.Table(
+    "subscriptions",
+    metadata,
+    _link("ticket_id", "tickets.id", primary_key=True),
+    _link("thread_id", "threads.id", primary_key=True, index=True),
+    _required("owning", sa.Boolean),
+)
+
+saves = _numbered(
+    "saves",
+    _link("ticket_id", "tickets.id", index=True),
+    _required("head", _Text),
+    _required("pack", sa.LargeBinary),
+    _required("diff", _Text),
+)
+
+submissions = _numbered(
+    "submissions",
+    _link("ticket_id", "tickets.id", index=True),
+    _required("head", _Text),
+    _required("title", _Text),
+    _required("body", _Text),
+    _required("summary", _Text),
+    _required("proven_tests", sa.JSON),
+    _required("changes_ci", sa.Boolean),
+    _required("created_at", sa.Double),
+)
+
+approvals = _numbered(
+    "approvals",
+    _link("ticket_id", "tickets.id", index=True),
+    _link("submission_id", "submissions.id", unique=True),
+    _required("question", _Text),
+    _required("content", _Text),
+    _required("approvers", sa.JSON),
+    _required("expires_at", sa.Double),
+    _required("state", _choice(ApprovalState)),
+    sa.Column("decided_by", _Text),
+)
+
+agents = sa.Table(
+    "agents",
+    metadata,
+    sa.Column("key", _Text, primary_key=True),
+    # True while a run is enqueued that has not started, so that wake-ups merge without being lost.
+    _required("queued", sa.Boolean),
+    # Each run takes the next epoch, and may write only while that is the newest.
+    _required("epoch", sa.Integer, default=0),
+    _required("steps", sa.Integer, default=0),
+    _required("tokens", sa.BigInteger, default=0),
+    # Interruptions since the last step, which set the wait before the next try.
+    _required("failures", sa.Integer, default=0),
+    # Entries up to this one are kept, but no longer sent to the model.
+    _required("forgotten_up_to", sa.Integer, default=0),
+)
+
+entries = _numbered(
+    "entries",
+    _required("agent", _Text),
+    _required("message", sa.JSON),
+    _required("created_at", sa.Double),
+    sa.Index(None, "agent", "id"),
+)
+
+inbox = _numbered(
+    "inbox",
+    _required("agent", _Text, index=True),
+    _link("trigger_id", "triggers.id", nullable=True),
+    sa.Column("report", sa.JSON(none_as_null=True)),
+    _required("notice", _Text, default=""),
+    _required("failures", sa.Integer, default=0),
+    _required("not_before", sa.Double, default=0.0),
+    _required("created_at", sa.Double),
+)
+
+outputs = _numbered("outputs", _required("audience", _Audience), _required("text", _Text))
+
+base_results = sa.Table(
+    "base_results", metadata, sa.Column("key", _Text, primary_key=True), _required("results", sa.JSON)
+)
+
+effects = _numbered(
+    "effects",
+    _required("lane", _Text),
+    _required("kind", _Text),
+    _required("payload", sa.JSON),
+    # Goes out with the effect, so that it can be found after an unknown outcome.
+    _required("marker", _Text),
+    sa.Column("once", _Text, unique=True),
+    _required("pending", sa.Boolean, default=True),
+    _required("attempts", sa.Integer, default=0),
+    _required("not_before", sa.Double),
+    sa.Column("reference", _Text),
+    sa.Column("error", _Text),
+    _required("created_at", sa.Double),
+    sa.Index(None, "lane", "id", sqlite_where=sa.text("pending = 1"), postgresql_where=sa.text("pending")),
+)

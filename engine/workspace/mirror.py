@@ -1,0 +1,190 @@
+"""The host's own bare copy of a repository: the only place where the host runs git.
+
+Objects cross to and from sandboxes as packs on a pipe, so no hook or setting of theirs ever applies here.
+"""
+
+import asyncio
+import os
+import re
+import tempfile
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.domain.errors import Refused, Unavailable
+from engine.domain.forge import Forge
+
+_GIT_SECONDS = 1800
+_NAME, _EMAIL = "Hushfix", "hushfix@users.noreply.github.com"
+# What git needs to find its helpers and to reach the Forge from behind a company's proxy.
+_INHERITED = re.compile(r"PATH|TMPDIR|GIT_EXEC_PATH|GIT_SSL_CA\w+|SSL_CERT_\w+|(?i:(https?|all|no)_proxy)")
+_ENVIRONMENT = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "GIT_AUTHOR_NAME": _NAME,
+    "GIT_AUTHOR_EMAIL": _EMAIL,
+    "GIT_COMMITTER_NAME": _NAME,
+    "GIT_COMMITTER_EMAIL": _EMAIL,
+    "LC_ALL": "C",
+}
+_NO_SUCH_BRANCH = "couldn't find remote ref"
+_LASTING_FAILURE = re.compile(rf"rejected\]|{_NO_SUCH_BRANCH}|not found|error: 40[34]")
+
+
+class GitError(Refused):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    path: str
+    mode: str
+    """After the change; all zeros for a deleted file."""
+    blob: str
+    lines: int | None
+    """Added plus removed; None for a binary file."""
+
+
+class Mirror:
+    def __init__(self, folder: Path, repo: str, forge: Forge) -> None:
+        self.repo = repo
+        self._folder = folder
+        self._forge = forge
+        self._fetching = asyncio.Lock()
+        self._environment = {k: v for k, v in os.environ.items() if _INHERITED.fullmatch(k)} | _ENVIRONMENT
+
+    async def fetch(self, branch: str) -> str:
+        """Bring a branch up to date, and return its commit."""
+        async with self._fetching:
+            if not (self._folder / "HEAD").exists():
+                self._folder.mkdir(parents=True, exist_ok=True)
+                await self._git("init", "--bare", "--quiet", "--template=")
+            await self._talk_to_forge("fetch", "--no-tags", f"+refs/heads/{branch}:refs/heads/{branch}")
+            return await self._text("rev-parse", "--verify", f"refs/heads/{branch}")
+
+    async def fetch_if_any(self, branch: str) -> str | None:
+        try:
+            return await self.fetch(branch)
+        except GitError as error:
+            if _NO_SUCH_BRANCH in str(error):
+                return None
+            raise
+
+    async def push(self, commit: str, branch: str) -> None:
+        """Never forced, so a person's commit on the branch is safe."""
+        await self._talk_to_forge("push", "--no-verify", f"{commit}:refs/heads/{branch}")
+
+    async def stream_pack(self, commit: str, have: str | None) -> AsyncIterator[bytes]:
+        """The objects that someone who has `have` lacks for `commit`."""
+        async with self._start(("pack-objects", "--revs", "--stdout", "--quiet"), {}) as git:
+            assert git.stdin and git.stdout and git.stderr
+            git.stdin.write(f"{commit}\n^{have}\n".encode() if have else f"{commit}\n".encode())
+            git.stdin.close()
+            while chunk := await git.stdout.read(2**16):
+                yield chunk
+            if await git.wait():
+                raise GitError(f"git pack-objects failed: {(await git.stderr.read()).decode(errors='replace')}")
+
+    async def pack(self, commit: str, have: str) -> bytes:
+        return b"".join([chunk async for chunk in self.stream_pack(commit, have)])
+
+    async def take(self, pack: bytes) -> None:
+        await self._git("unpack-objects", "--strict", "-q", stdin=pack)
+
+    async def has(self, commit: str) -> bool:
+        found = self._folder.exists() and await self._text("cat-file", "--batch-check", stdin=commit.encode())
+        return bool(found) and not str(found).endswith("missing")
+
+    async def commit(self, tree: str, parent: str, message: str) -> str:
+        return await self._text("commit-tree", tree, "-p", parent, stdin=message.encode())
+
+    async def apply(self, changes: Iterable[Change], onto: str) -> str:
+        """A commit of `onto` with only these changes."""
+        # Deletions first, in case a file replaces a folder.
+        ordered = sorted(changes, key=lambda change: change.mode)
+        entries = b"".join(os.fsencode(f"{change.mode} {change.blob}\t{change.path}\0") for change in ordered)
+        with tempfile.TemporaryDirectory() as folder:
+            index = {"GIT_INDEX_FILE": f"{folder}/index"}
+            await self._git("read-tree", onto, env=index)
+            await self._git("update-index", "-z", "--index-info", stdin=entries, env=index)
+            return await self.commit(await self._text("write-tree", env=index), onto, "Part of a change")
+
+    async def changes(self, old: str, new: str) -> list[Change]:
+        output = await self._git("diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", old, new)
+        fields = os.fsdecode(output).split("\0")[:-1]
+        count = len(fields) // 3
+        found = []
+        for raw, path, counts in zip(
+            fields[: 2 * count : 2], fields[1 : 2 * count : 2], fields[2 * count :], strict=True
+        ):
+            _, mode, _, blob, _ = raw.split()
+            added, removed, _ = counts.split("\t", 2)
+            found.append(Change(path, mode, blob, None if added == "-" else int(added) + int(removed)))
+        return found
+
+    async def diff(self, old: str, new: str, *paths: str) -> str:
+        return (await self._git("diff-tree", "-p", "--no-renames", old, new, "--", *paths)).decode(errors="replace")
+
+    async def files(self, commit: str) -> dict[str, str]:
+        """Each path, with the id of its content."""
+        listing = os.fsdecode(await self._git("ls-tree", "-r", "-z", commit)).split("\0")[:-1]
+        return {path: entry.split()[2] for entry, path in (line.split("\t", 1) for line in listing)}
+
+    async def read(self, blob: str) -> str:
+        return (await self._git("cat-file", "blob", blob)).decode("utf-8-sig", errors="replace")
+
+    async def _talk_to_forge(self, command: str, option: str, refspec: str) -> None:
+        remote = await self._forge.remote(self.repo)
+        # In the environment, the credential is neither on a disk nor in the list of processes.
+        settings = {
+            "http.extraHeader": f"Authorization: {remote.authorization}",
+            "http.followRedirects": "false",
+            "http.lowSpeedLimit": "1",
+            "http.lowSpeedTime": "60",
+            "gc.autoDetach": "false",
+        }
+        env = {"GIT_CONFIG_COUNT": str(len(settings))}
+        for number, (key, value) in enumerate(settings.items()):
+            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        try:
+            await self._git(command, "--quiet", option, "--", remote.url, refspec, env=env)
+        except GitError as error:
+            if _LASTING_FAILURE.search(str(error)):
+                raise
+            raise Unavailable(str(error)) from error
+
+    async def _text(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return (await self._git(*arguments, stdin=stdin, env=env)).decode().strip()
+
+    async def _git(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        async with self._start(arguments, env or {}) as git, asyncio.timeout(_GIT_SECONDS):
+            output, errors = await git.communicate(stdin)
+        if git.returncode:
+            said = [line for line in errors.decode(errors="replace").splitlines() if not line.startswith("hint:")]
+            raise GitError(f"git {arguments[0]} failed for {self.repo}: {' '.join(' '.join(said).split())[-600:]}")
+        return output
+
+    @asynccontextmanager
+    async def _start(
+        self, arguments: Iterable[str], env: Mapping[str, str]
+    ) -> AsyncIterator[asyncio.subprocess.Process]:
+        pipe = asyncio.subprocess.PIPE
+        git = await asyncio.create_subprocess_exec(
+            "git",
+            f"--git-dir={self._folder}",
+            *arguments,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            cwd=self._folder,
+            env={**self._environment, **env},
+        )
+        try:
+            yield git
+        finally:
+            if git.returncode is None:
+                git.terminate()  # Unlike a kill, this lets git remove its lock files.
+                await git.communicate()
