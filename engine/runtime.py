@@ -72,7 +72,8 @@ class Runtime:
                 "application_version": _VERSION,
                 "log_level": "ERROR",
                 "use_listen_notify": False,
-                "notification_listener_polling_interval_sec": 60,
+                # Nothing here listens, but shutdown waits for this sleep.
+                "notification_listener_polling_interval_sec": 0.25,
             }
         )
 
