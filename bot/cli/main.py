@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -26,6 +26,40 @@ def _plain_errors(redact: Callable[[str], str] = str) -> Iterator[None]:
     except (BadSettings, Refused, StoreDown, Unavailable) as error:
         typer.echo(f"hushfix: {redact(str(error))}", err=True)
         raise typer.Exit(2 if isinstance(error, BadSettings) else 1) from None
+
+
+@app.command()
+def demo(
+    live: Annotated[bool, typer.Option("--live", help="Type as a teammate, with your own model.")] = False,
+    repo: Annotated[
+        Path | None, typer.Option(help="With --live: your repository, left untouched. Default: a sample.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --live: the model, at OPENAI_BASE_URL.")
+    ] = None,
+    router_model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --live: a lighter model for triage and the Router.")
+    ] = None,
+    setup: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="With --live: installs the repository's dependencies.")
+    ] = None,
+    test: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="With --live: tests {targets}, writes JUnit to {report}.")
+    ] = None,
+    by_hand: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="With --live: answer the model's requests yourself, in files.")
+    ] = None,
+    sandbox: Annotated[
+        Literal["auto", "docker", "bubblewrap"] | None, typer.Option(help="The kind of sandbox. Default: auto.")
+    ] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Use this file's [sandbox] table.")] = None,
+) -> None:
+    """Watch the real service at work, with no account or key."""
+    from bot.demo.command import LiveOptions, run_demo
+    from bot.demo.looks import printable
+
+    with _plain_errors(printable):
+        raise typer.Exit(run_demo(live, LiveOptions(repo, model, router_model, setup, test, by_hand), sandbox, config))
 
 
 @app.command()

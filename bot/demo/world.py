@@ -102,6 +102,14 @@ class World:
         async with asyncio.timeout(timeout), self.logged:
             await self.logged.wait_for(lambda: sum(bool(re.search(pattern, line)) for line in self.log) >= times)
 
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None and not self._reader.done()
+
+    async def until_ended(self) -> None:
+        if self.is_running:
+            await asyncio.wait([self._reader])
+
     async def stop(self, how: signal.Signals = signal.SIGTERM) -> int | None:
         """Returns the service's exit status."""
         if (process := self._process) is None:
