@@ -82,6 +82,7 @@ class Keyboard:
                 yield line.encode(errors="replace").decode()
         finally:
             self._has_prompt = False
+            print(end=_CLEAR_LINE, flush=True)
 
 
 def _piped() -> Iterator[str]:
