@@ -37,6 +37,18 @@ async def test_a_remark_about_your_own_repository_becomes_a_patch(terminal, mode
     assert "subtotal >= FREE_FROM" in (shop.path / "shop/shipping.py").read_text()
 
 
+async def test_the_default_commands_install_and_test_a_python_project(terminal, model, shop, package_index):
+    model.brain = story.write_script(0, asyncio.Event())
+    backend = '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
+    shop.commit({"pyproject.toml": f'{backend}[project]\nname = "shop"\nversion = "1"\n'})
+    (terminal.folder / "own.toml").write_text(f'[sandbox]\npackage_index = "{package_index.url}/simple"')
+
+    demo = await terminal.run(*LIVE, "--repo", shop.path, "--config", "own.toml", typed=[story.COMPLAINT])
+
+    assert demo.status == 0
+    assert "pip install pytest -e ." in demo.words and "twice 1 test passed" in demo.words
+
+
 @pytest.mark.parametrize("button", ["approve", "reject"])
 async def test_you_can_reply_in_the_thread_and_press_a_button(terminal, model, button):
     texts = dict.fromkeys(("title", "problem", "cause", "change", "summary"), "Add CI")
