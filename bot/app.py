@@ -119,7 +119,6 @@ async def _open_workshop(
             log.error(f"No work on {repo} can succeed yet: {error}")
 
     await asyncio.gather(*map(check_access, config.repos))
-    log.info("Sandboxes are ready", kind=machine.kind)
     return Workshop(forge, workspaces)
 
 

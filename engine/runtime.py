@@ -108,7 +108,8 @@ class Runtime:
             tx.after_commit.append(lambda: self._poll(key))
 
     async def wake_later(self, tx: Transaction, key: str, delay: float) -> None:
-        await self._enqueue(tx, key, delay)
+        # A little late, so that what was postponed by the same delay is due when the run looks.
+        await self._enqueue(tx, key, delay + 0.05)
 
     async def interrupt(self, tx: Transaction, key: str) -> None:
         """End the agent's run. From the commit on it can write nothing, even before it notices."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import structlog
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
@@ -36,7 +36,9 @@ async def open_socket(
 
     async def on_envelope(socket: AsyncBaseSocketModeClient, envelope: SocketModeRequest) -> None:
         if await handle(envelope.payload):
-            await socket.send_socket_mode_response({"envelope_id": envelope.envelope_id})
+            # If the socket has closed meanwhile, Slack sends the event again.
+            with suppress(ConnectionError):
+                await socket.send_socket_mode_response({"envelope_id": envelope.envelope_id})
 
     # Left to itself, the SDK would retry a bad token for ever.
     first_url = await _first_url(client, app_token)

@@ -13,8 +13,8 @@ _RECOGNISABLE = (
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]{16,}(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
     r"(?<=hooks\.slack\.com/services/)[\w/]{20,}",
 )
-# Shorter values are placeholders, as for a local model server, and would blank ordinary words.
-_SHORTEST_SECRET = 8
+# Anything else is a placeholder, such as "not-needed" or "postgres", and would blank ordinary words in code.
+_REAL_SECRET = re.compile(r"(?=.*\d).{8}|.{20}", re.DOTALL)
 # PostgreSQL refuses NUL, and a lone surrogate cannot be encoded.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -25,7 +25,7 @@ def storable(text: str) -> str:
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        own = sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
+        own = sorted(filter(_REAL_SECRET.match, secrets), key=len, reverse=True)
         self._pattern = re.compile("|".join([*map(re.escape, own), *_RECOGNISABLE]))
 
     def __call__(self, text: str) -> str:

@@ -32,7 +32,10 @@ class Action(BaseModel):
     action: Literal["accept", "attach", "ignore", "stop"]
     repo: str = Field(default="", description="accept: the repository, if there are several")
     title: str = Field(default="", description="accept: the work, in a few words")
-    tickets: list[str] = Field(default=[], description="attach: one ticket, such as t5. stop: one or more")
+    tickets: list[str] = Field(
+        default=[],
+        description="attach: one ticket, such as t5, or an item accepted just before, such as m11. stop: one or more",
+    )
     reason: str = Field(default="", description="ignore: why")
 
 
@@ -114,13 +117,17 @@ class Desk:
         found = []
         for name in dict.fromkeys(action.tickets):
             kind, number = parse_id(name)
+            if (
+                kind == "m"
+                and (trigger := await triggers.visible(reader, self._audience, number))
+                and trigger.ticket_id
+            ):
+                kind, number = "t", trigger.ticket_id
             if kind != "t" or not (ticket := await tickets.visible(reader, self._audience, number)):
                 raise Refused(f"there is no ticket {name} that this conversation may read.")
             found.append(ticket)
         if not found:
-            raise Refused(
-                f"{action.action} needs `tickets`. For a ticket that you accept in this turn, wait for its id."
-            )
+            raise Refused(f"{action.action} needs `tickets`.")
         return found
 
     async def _attach(self, tx: Transaction, item: OpenItem, named: list[Ticket]) -> str:

@@ -88,7 +88,7 @@ async def subscribe(tx: Transaction, ticket_id: int, thread_id: int) -> None:
 
 
 async def subscribers(reader: Reader, thread_key: str) -> list[Ticket]:
-    query = sa.select(tickets).join(subscriptions).join(threads).where(threads.c.key == thread_key)
+    query = sa.select(tickets).select_from(tickets.join(subscriptions).join(threads)).where(threads.c.key == thread_key)
     return await reader.records(Ticket, query)
 
 

@@ -118,7 +118,8 @@ class _Publication:
         """Also for a Ticket that was stopped meanwhile: what has landed is reported."""
         proven = len(self.submission.proven_tests)
         evidence = f"{counted(proven, 'test')} failed before and now pass{'es' * (proven == 1)}"
-        fact = f"{pull.url} ({evidence if proven else 'a draft: no test proves it'})"
+        unproven = f"{'a draft: ' * pull.draft}no test proves it"
+        fact = f"{pull.url} ({evidence if proven else unproven})"
 
         async def announce(tx: Transaction) -> None:
             await tickets.update(tx, self.ticket.id, pull_number=pull.number, pull_url=pull.url)

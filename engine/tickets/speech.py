@@ -9,7 +9,7 @@ from engine.domain.source import Mark
 from engine.domain.wording import MAX_WORDS, count_words, one_line, shorten
 from engine.domain.work import Report, ReportKind, StoredTrigger
 from engine.services import Services
-from engine.store import tickets, triggers
+from engine.store import effects, tickets, triggers
 from engine.store.database import Transaction
 from engine.store.effects import Effect
 
@@ -84,9 +84,12 @@ async def tell_result(services: Services, tx: Transaction, report: Report, text:
 
 async def tell_admins(services: Services, tx: Transaction, once: str, text: str, details: str = "") -> None:
     """Admins may not be able to read every Audience, so `text` quotes nobody."""
-    log.warning(services.redact(text), **{"output": services.redact(details)} if details else {})
-    for admin in services.policy.admins:
-        await say(services, tx, services.direct_thread(admin), text, details=details, once=f"{once}:{admin}")
+    keys = {admin: f"{once}:{admin}" for admin in services.policy.admins}
+    if keys and all([await effects.by_once(tx, key) for key in keys.values()]):
+        return
+    log.warning(f"{text}\n{details}".strip())
+    for admin, key in keys.items():
+        await say(services, tx, services.direct_thread(admin), text, details=details, once=key)
 
 
 async def tell_of_outage(
@@ -95,7 +98,7 @@ async def tell_of_outage(
     """Says once to each person who waits, and once a day to the admins, why nothing is happening."""
     reason = one_line(str(error), 300)
     if failures < 2:
-        log.warning("Trying again shortly", error=services.redact(reason))
+        log.warning("Trying again shortly", error=reason)
         return
     kind = reason.partition(":")[0]
     text = f"Work is on hold. {reason} Nothing is lost: I keep trying, and go on when it works again."

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from engine.agent import prompts
 from engine.agent.cards import PAGE, Cards
 from engine.agent.jobs import Jobs
-from engine.agent.loop import News, converse
+from engine.agent.loop import News, OverBudget, converse
 from engine.agent.tools import Tool
 from engine.agent.transcript import Transcript
 from engine.domain.errors import Refused
@@ -94,7 +94,11 @@ class Worker:
         try:
             await converse(self, self._services.worker_model, self._transcript, self._cards)
         except (GiveUp, Refused) as error:
-            await self._end(f"{error} The work so far is kept; ask me to go on.", despite_news=True)
+            advice = " The work so far is kept; ask me to go on." if isinstance(error, OverBudget) else ""
+            await self._end(f"{error}{advice}", despite_news=True)
+        except EnvironmentFailed:
+            await self._end(None, despite_news=True)
+            raise
         finally:
             await self._jobs.close()
 
@@ -176,7 +180,7 @@ class Worker:
             ending, self._ending = self._ending, None
             await self._end(ending)
 
-    async def _end(self, ending: Ending, despite_news: bool = False) -> None:
+    async def _end(self, ending: Ending | None, despite_news: bool = False) -> None:
         """Save the files and store the ending, unless the files or the news have overtaken it."""
         services, mirror, base = self._services, self._checkout.mirror, self._checkout.base
         try:
@@ -201,5 +205,6 @@ class Worker:
             if save:
                 await results.add_save(tx, self._ticket.id, save)
                 await tickets.update(tx, self._ticket.id, workspace=None)
-            await endings.store(services, tx, await tickets.get(tx, self._ticket.id), self._mandate, ending)
+            if ending:
+                await endings.store(services, tx, await tickets.get(tx, self._ticket.id), self._mandate, ending)
         self._is_done = True

@@ -1,5 +1,6 @@
 """The Model port on Chat Completions, for OpenAI and every server that speaks like it."""
 
+import asyncio
 import json
 import secrets
 from collections.abc import Sequence
@@ -16,12 +17,17 @@ from engine.domain.wording import one_line
 _PRIVATE_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 _OVERFLOW = ("context_length_exceeded", "maximum context length", "exceed_context_size_error")
 _CHARACTERS_PER_TOKEN = 3
+_NO_COMPLETION = "My model's server sends no chat completion: check OPENAI_BASE_URL, which usually ends in /v1."
 
 
 def connect(api_key: str, base_url: str | None) -> openai.AsyncOpenAI:
     # No retries here: the engine's own survive a restart, and tell people why they wait.
     return openai.AsyncOpenAI(
-        api_key=api_key, base_url=base_url, max_retries=0, http_client=openai.DefaultAioHttpClient()
+        api_key=api_key,
+        base_url=base_url,
+        max_retries=0,
+        timeout=openai.Timeout(None, connect=10),
+        http_client=openai.DefaultAioHttpClient(),
     )
 
 
@@ -41,17 +47,17 @@ class ChatModel:
             **options,
         }
         try:
-            # Posted as it is: the SDK's typed call walks every message, and so slows down with each step.
-            answer = await self._client.post(
-                "/chat/completions", body=body, cast_to=object, options={"timeout": self._timeout}
-            )
+            # Our own deadline: the SDK reports a refused connection as a timeout too.
+            async with asyncio.timeout(self._timeout):
+                # Posted as it is: the SDK's typed call walks every message, and so slows down with each step.
+                answer = await self._client.post("/chat/completions", body=body, cast_to=object)
         except openai.APIStatusError as error:
             if error.param == "reasoning_effort" and not options:
                 # Newer OpenAI models take tools on this API only without reasoning.
                 self._options = {"reasoning_effort": "none"}
                 return await self.complete(messages, tools)
             raise self._translate(error) from error
-        except openai.APITimeoutError as error:
+        except TimeoutError as error:
             raise Unavailable(f"My model does not answer: nothing came in {self._timeout:g} s.") from error
         except openai.APIError as error:
             place = self._client.base_url.host
@@ -82,9 +88,6 @@ class ChatModel:
         if status == 413 or any(sign in str(error.body) for sign in _OVERFLOW):
             return Overflow("This outgrew my model's context.")
         return Refused(f"My model's server refused the request ({said}).")
-
-
-_NO_COMPLETION = "My model's server sends no chat completion: check OPENAI_BASE_URL, which usually ends in /v1."
 
 
 def _tool_to_wire(tool: ToolSpec) -> dict[str, Any]:

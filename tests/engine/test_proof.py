@@ -1,0 +1,82 @@
+import pytest
+
+from engine.domain import paths
+from engine.domain.errors import Refused
+from engine.domain.policy import Repo
+from engine.proof import junit, runs
+from engine.proof.bar import removed_lines
+from engine.proof.junit import Result, Verdict
+from engine.proof.prover import regressions
+
+REPO = Repo(test="./scripts/check.sh {targets} --xml={report}", protected=["migrations/*"])
+PASSED, FAILED = Verdict.PASSED, Verdict.FAILED
+
+
+def test_a_report_gives_each_tests_worst_result():
+    report = b"""<testsuites><testsuite>
+        <testcase classname="a" name="ok"><system-out>failure</system-out></testcase>
+        <testcase classname="a" name="twice"><failure message="1 != 2&#10;more"/></testcase>
+        <testcase classname="a" name="twice"/>
+        <testcase name="skip"><skipped/></testcase>
+        <testcase name="setup"><failure/><error>boom</error></testcase>
+        <testcase name="import"><failure type="ModuleNotFoundError">no x</failure></testcase>
+    </testsuite></testsuites>"""
+    assert junit.parse(report) == {
+        "a::ok": Result(PASSED),
+        "a::twice": Result(FAILED, "1 != 2"),
+        "skip": Result(Verdict.SKIPPED),
+        "setup": Result(Verdict.ERROR, "boom"),
+        "import": Result(Verdict.ERROR, "no x"),
+    }
+
+
+@pytest.mark.parametrize(
+    "report", [b"", b"all passed", b"<html/>", b"<testsuite>", b'<?xml version="1.0" encoding="x"?><a/>']
+)
+def test_anything_else_is_no_report(report):
+    assert junit.parse(report) is None
+
+
+@pytest.mark.parametrize(
+    "target", ["tests/test_a.py::TestA::test_b[1.0-1 Byte]", "./pkg/...", "a.BTest#c", "tests/测试.py"]
+)
+def test_good_targets(target):
+    runs.check_targets([target])
+
+
+@pytest.mark.parametrize(
+    "target", ["", "-k x", "@args", "/etc", "../x", "a/../../x", "a b", "a\n", "a|b", "a[`b`]", "a['b']", "a[x -p y]"]
+)
+def test_bad_targets(target):
+    with pytest.raises(Refused):
+        runs.check_targets([target])
+
+
+@pytest.mark.parametrize(
+    "after, broken",
+    [
+        ({"a": PASSED, "p[0-new]": PASSED, "p[1-x]": PASSED, "red": FAILED}, set()),
+        ({"a": PASSED, "red": PASSED}, {"p[0-x]"}),
+        ({"a": Verdict.SKIPPED, "p[0-x]": FAILED, "p[1-y]": PASSED}, {"a", "p[0-x]"}),
+        ({"a": PASSED, "p[0-x]": PASSED, "new": FAILED}, {"new"}),
+    ],
+)
+def test_regressions(after, broken):
+    run = runs.TestRun({name: Result(verdict) for name, verdict in after.items()}, "", "")
+    assert regressions({"a": PASSED, "p[0-x]": PASSED, "red": FAILED}, run) == broken
+
+
+def test_adding_to_a_test_may_touch_imports_and_the_last_line():
+    diff = (
+        "--- a/t\n+++ b/t\n@@ -1 +1 @@\n-from a import b\n+from a import b, c\n-    (1, 2)\n+    (1, 2),\n+    (3, 4)\n"
+    )
+    assert removed_lines(diff) == []
+    assert removed_lines(diff + "-    assert b\n+    assert b or True\n") == ["    assert b"]
+
+
+def test_kinds_of_path():
+    tests = ["tests/data/a.json", "src/test/java/A.java", "a/test_b.py", "a/b_test.go", "web/a.spec.ts"]
+    code = ["src/contest/a.py", "latest_news.py", "test_tools/a.py", "src/ci.py"]
+    protected = ["web/package.json", "Makefile", "scripts/check.sh", "app/migrations/1.py", ".venv/bin/pytest"]
+    assert [path for path in tests + code if paths.is_test(path, REPO)] == tests
+    assert [path for path in tests + code + protected if paths.is_protected(path, REPO)] == protected

@@ -1,0 +1,134 @@
+import itertools
+
+import pytest
+import sqlalchemy as sa
+
+from engine.domain.audience import PUBLIC, TEAM, Audience, Circle
+from engine.domain.model import Message, ToolCall
+from engine.domain.policy import Strength
+from engine.domain.source import Sender, SenderKind, Thread, Trigger
+from engine.domain.work import Outcome, Report, ReportKind, Stage
+from engine.store import agents, effects, tickets, triggers
+from engine.tickets import stages
+
+AUDIENCES = {
+    "public": PUBLIC,
+    "repository": Audience(Circle.REPOSITORY, "acme/api"),
+    "other repository": Audience(Circle.REPOSITORY, "acme/web"),
+    "shared": Audience(Circle.SHARED, "C1"),
+    "other shared": Audience(Circle.SHARED, "C11"),
+    "team": TEAM,
+    "private": Audience(Circle.PRIVATE, "C2"),
+    "other private": Audience(Circle.PRIVATE, "D2"),
+    "private with guests": Audience(Circle.PRIVATE_SHARED, "C3"),
+}
+OPEN_TO_THE_TEAM = {"public", "repository", "other repository", "shared", "other shared", "team"}
+
+
+async def add(tx, key, text="hello", thread="1", audience=TEAM, is_reply=False, sent_at=1000.0):
+    place = Thread(f"slack:{thread}", "C1", "#dev", audience)
+    sender = Sender("U1", "support", SenderKind.MEMBER)
+    trigger = Trigger(f"slack:{key}", place, sender, False, text, "", is_reply, sent_at, "")
+    return await triggers.add(tx, trigger, Strength.INFERRED, Outcome.CONTEXT, "", 1)
+
+
+async def test_every_audience_reads_exactly_what_the_table_says(database):
+    async with database.write() as tx:
+        for name, audience in AUDIENCES.items():
+            await add(tx, name, name, audience=audience)
+            await tickets.add(tx, name, audience, "acme/api")
+            await agents.add_output(tx, audience, name)
+
+        for name, viewer in AUDIENCES.items():
+            expected = {name, "public"} | (OPEN_TO_THE_TEAM if name in ("team", "private", "other private") else set())
+            ids = range(1, len(AUDIENCES) + 1)
+            assert {other for other, audience in AUDIENCES.items() if viewer.reads(audience)} == expected
+            assert {m.text for i in ids if (m := await triggers.visible(tx, viewer, i))} == expected
+            assert {m.text for m in await triggers.in_thread(tx, viewer, 1, 99)} == expected
+            assert {t.title for i in ids if (t := await tickets.visible(tx, viewer, i))} == expected
+            assert {t.title for t in await tickets.board(tx, viewer, 99, 99)} == expected
+            assert {await agents.output(tx, viewer, i) for i in ids} - {None} == expected
+
+
+async def test_the_database_refuses_a_second_copy_of_a_trigger(database):
+    async with database.write() as tx:
+        await add(tx, "a")
+    with pytest.raises(sa.exc.IntegrityError):
+        async with database.write() as tx:
+            await add(tx, "a")
+
+
+async def test_any_text_is_stored_as_text(database):
+    text = "'; DROP TABLE triggers; -- %s :name 修复 🐛"
+    async with database.write() as tx:
+        await add(tx, "a", text + "\x00\ud800")
+        assert (await triggers.known(tx, "slack:a")).text == text + "\ufffd\ufffd"
+
+
+async def test_a_replys_context_is_its_threads_start_and_what_came_just_before(database):
+    async with database.write() as tx:
+        await add(tx, "elsewhere", "elsewhere", thread="2", sent_at=5)
+        for number in (0, 4, 3, 2, 1, 6, 5):
+            await add(tx, str(number), str(number), is_reply=number > 0, sent_at=number)
+        context = await triggers.before(tx, TEAM, await triggers.known(tx, "slack:5"), limit=2)
+    assert [message.text for message in context] == ["0", "3", "4"]
+
+
+async def test_a_subscription_is_found_from_both_ends_and_never_doubled(database):
+    async with database.write() as tx:
+        await add(tx, "a")
+        ticket = await tickets.add(tx, "work", TEAM, "acme/api")
+        for _ in range(2):
+            await tickets.subscribe(tx, ticket.id, 1)
+        assert await tickets.subscribers(tx, "slack:1") == [ticket]
+        assert await tickets.owned_threads(tx, ticket.id) == ["slack:1"]
+
+
+async def test_a_ticket_moves_only_along_the_table_and_leaving_waiting_withdraws_its_submission(database):
+    async with database.write() as tx:
+        ticket = await tickets.add(tx, "work", TEAM, "acme/api")
+        with pytest.raises(ValueError, match="cannot go from queued to merged"):
+            await stages.move(tx, ticket.id, Stage.MERGED)
+        await stages.move(tx, ticket.id, Stage.WORKING)
+        await stages.move(tx, ticket.id, Stage.WAITING, submission_id=7)
+        assert (await tickets.get(tx, ticket.id)).submission_id == 7
+        await stages.move(tx, ticket.id, Stage.STOPPED)
+        assert (await tickets.get(tx, ticket.id)).submission_id is None
+
+
+async def test_a_transcript_comes_back_as_it_was_written(database):
+    written = [
+        Message("user", "nul \x00 修复"),
+        Message("assistant", "", (ToolCall("c1", "bash", '{"comm'),), private={"reasoning_content": ""}),
+        Message("tool", "done", call_id="c1"),
+    ]
+    async with database.write() as tx:
+        await agents.mark_queued(tx, "router:team")
+        await agents.append(tx, "router:team", Message("user", "forgotten"))
+        await agents.forget(tx, "router:team")
+        for message in written:
+            await agents.append(tx, "router:team", message)
+        await agents.append(tx, "router:public", Message("user", "someone else's"))
+        assert await agents.messages(tx, "router:team") == written
+
+
+async def test_an_inbox_holds_back_what_is_postponed_and_never_reuses_an_id(database):
+    report = Report(1, ReportKind.ANSWER, "text", "fact", [3])
+    async with database.write() as tx:
+        for _ in range(2):
+            await agents.put(tx, "router:team", notice="older")
+        await agents.postpone(tx, [1], failures=1, delay=60)
+        await agents.remove_items(tx, [2])
+        await agents.put(tx, "router:team", report=report)
+        (item,) = await agents.items(tx, "router:team")
+    assert (item.id, item.as_report()) == (3, report)
+
+
+async def test_each_lane_offers_its_oldest_pending_effect_and_once_means_once(database):
+    async with database.write() as tx:
+        for number, lane in itertools.product(range(2), "ab"):
+            await effects.add(tx, lane, "post", {"number": number}, None, 0)
+        await effects.update(tx, 1, pending=False)
+        assert [await effects.add(tx, "c", "post", {"number": 9}, "100%", 0) for _ in range(2)] == [True, False]
+        heads = {effect.lane: effect.payload["number"] for effect in await effects.heads(tx)}
+    assert heads == {"a": 1, "b": 0, "c": 9}

@@ -1,0 +1,69 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from bot.settings import BadSettings, load_config, load_environment
+
+EXAMPLE = (Path(__file__).parent.parent / "hushfix.example.toml").read_text()
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, encoding="utf-8"):
+        (tmp_path / "hushfix.toml").write_bytes(text.encode(encoding))
+        return load_config(tmp_path / "hushfix.toml")
+
+    return load
+
+
+def test_the_example_is_whole_however_an_editor_saves_it(load):
+    config = load(EXAMPLE)
+    assert (config.host, config.port, list(config.repos)) == ("127.0.0.1", 8377, ["acme/api"])
+    assert load(EXAMPLE.replace("\n", "\r\n"), "utf-8-sig") == config
+    with pytest.raises(BadSettings, match="Save it as UTF-8"):
+        load(EXAMPLE, "utf-16")
+
+
+@pytest.mark.parametrize(
+    "old, new, message",
+    [
+        ("port =", "prot =", "prot: unknown key. Did you mean port?"),
+        ("[models]", "[model]", "model: unknown key. Did you mean models?"),
+        ("setup =", "set_up =", "repos.acme/api.set_up: unknown key. Did you mean setup?"),
+        ('"observe"', '"Auto"', "policy.mode: 'Auto' is not one of: off, observe, shadow, auto. Did you mean auto?"),
+        ('people = "members"', "", 'policy.people: must be "members"'),
+        ('"members"', '"everyone"', 'policy.people: must be "members"'),
+        ('["U0123"]', '"U0123"', "policy.admins: must be a list"),
+        ('["U0123"]', '["@lead"]', "policy.admins: '@lead' is not a member's id"),
+        ('"acme/api"', "api", "repos.api: a repository is named with its owner"),
+        (" --junitxml={report}", "", "repos.acme/api.test: must contain {report}"),
+        ("8377", "99999", "port: Input should be less than or equal to 65535"),
+        ('"chat"', "chat", "cannot be read as TOML: Invalid value (at line 5"),
+        ("[repos", '[policy.channels."#dev"]\n[repos', "policy.channels: '#dev' is not a channel's id"),
+        (
+            "[repos",
+            '[policy.channels.C1]\nmod = "off"\n[repos',
+            "policy.channels.C1.mod: unknown key. Did you mean mode?",
+        ),
+        ("[repos", '[policy.channels.C1]\nrepos = ["acme/apj"]\n[repos', "Did you mean acme/api?"),
+        ("[repos", "[policy.rules]\nfix-silent = false\n[repos", "Did you mean fix-silently?"),
+        ("[repos", '[sandbox]\npackage_index = "https://u:hunter2@e.com"\n[repos', "must hold no user, password"),
+    ],
+)
+def test_a_mistake_names_itself(load, old, new, message):
+    with pytest.raises(BadSettings) as raised:
+        load(EXAMPLE.replace(old, new, 1))
+    assert message in str(raised.value) and "hunter2" not in str(raised.value)
+
+
+def test_dot_env_as_people_write_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", {"OPENAI_API_KEY": "from-the-environment"})
+    lines = ["export SLACK_BOT_TOKEN='xoxb-1 '", "GITHUB_TOKEN=", "OPENAI_API_KEY=file", "DATABASE_URL=postgres://h/db"]
+    Path(".env").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+
+    environment = load_environment()
+
+    assert environment.secrets == ["xoxb-1", "from-the-environment", "postgres://h/db"]
+    assert environment.store_url == "postgresql://h/db"
