@@ -13,6 +13,8 @@ from engine.domain.model import Message, Model, ToolCall, ToolSpec
 
 Arguments = TypeVar("Arguments", bound=BaseModel)
 
+_NOT_FOR_MODELS = ("title", "default", "pattern", "minLength", "maxLength", "minItems", "minimum")
+
 
 @dataclass(frozen=True)
 class Tool(Generic[Arguments]):
@@ -37,7 +39,7 @@ def describe(name: str, arguments: type[BaseModel]) -> ToolSpec:
 
 
 def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
-    """Without references, which some servers cannot follow, and without pydantic's titles."""
+    """Without references, which some servers cannot follow, and without what only distracts a model."""
     if isinstance(node, list):
         return [_inlined(child, definitions) for child in node]
     if not isinstance(node, dict):
@@ -47,7 +49,7 @@ def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
     return {
         key: _inlined(child, definitions)
         for key, child in node.items()
-        if not (key == "title" and isinstance(child, str))
+        if key not in _NOT_FOR_MODELS or isinstance(child, dict)  # An argument may have such a name.
     }
 
 

@@ -22,7 +22,7 @@ from engine.services import Services
 from engine.store import agents, triggers
 from engine.store.agents import Item
 from engine.store.database import Transaction
-from engine.tickets import history, speech
+from engine.tickets import history, mandates, speech
 
 log = structlog.get_logger()
 
@@ -99,7 +99,9 @@ class Triage:
         async with services.database.read() as reader:
             in_order = sorted(candidates.values(), key=lambda trigger: trigger.sent_at)
             text = "\n\n".join([await cards.message(reader, trigger, _CHARACTERS, shown) for trigger in in_order])
-        system = prompts.render(__file__, "triage.md", rules=rules)
+        system = prompts.render(
+            __file__, "triage.md", rules=rules, repos=await mandates.reachable_repos(services, audience)
+        )
         names = ", ".join(f"m{trigger.id}" for trigger in in_order)
         async with self._calls:
             verdicts = await ask_once(

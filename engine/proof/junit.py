@@ -6,10 +6,10 @@ from enum import StrEnum
 from xml.etree import ElementTree
 
 from engine.domain.wording import one_line
+from engine.workspace.commands import without_colours
 
 # A test that fails because something is not there yet shows that code was added, not that a bug was fixed.
 _MISSING_CODE = re.compile(r"\s*(ImportError|ModuleNotFoundError|(Error: )?Cannot find module)\b")
-_COLOURS = re.compile(r"(?:\x1b|#x1B)\[[0-9;]*m")
 
 
 class Verdict(StrEnum):
@@ -52,7 +52,3 @@ def _result(case: ElementTree.Element) -> Result:
                 verdict = Verdict.ERROR
             return Result(verdict, one_line(message.strip().partition("\n")[0], 300))
     return Result(Verdict.PASSED)
-
-
-def without_colours(text: str) -> str:
-    return _COLOURS.sub("", text)

@@ -40,7 +40,7 @@ class Prover:
         if not code_changes:
             raise Refused("only test files changed, so there is no fix to prove.")
 
-        failures = await self._fail_on_base(await checkout.mirror.apply(test_changes, checkout.base), targets)
+        failures = await self._fail_on_base(test_changes, targets)
         for attempt in ("first", "second"):
             await self._pass_on_head(head, targets, failures, attempt)
 
@@ -61,16 +61,18 @@ class Prover:
     async def _run(self, commit: str, targets: Sequence[str] = ()) -> TestRun:
         return await run_tests(self.services, self.checkout, commit, targets, self.network)
 
-    async def _fail_on_base(self, commit: str, targets: Sequence[str]) -> dict[str, str]:
-        run = await self._run(commit, targets)
+    async def _fail_on_base(self, test_changes: list[Change], targets: Sequence[str]) -> dict[str, str]:
+        run = await self._run(await self.checkout.mirror.apply(test_changes, self.checkout.base), targets)
         if failed := run.having(Verdict.FAILED):
             return {name: run.results[name].message for name in sorted(failed)}
-        raise _no_proof(
-            "On the base, with only your test files applied, no named test ran and failed. A test must fail there by "
-            "showing the wrong behaviour, using only names that the base has.",
-            run,
-            run.results,
+        advice = (
+            "A test must fail there by showing the wrong behaviour, using only names that the base has."
+            if run.results
+            else "Check the names, and that your tests are in files that count as tests."
         )
+        applied = ", ".join(change.path for change in test_changes[:10]) or "none"
+        summary = f"On the base, with only your test files ({applied}) applied, no named test ran and failed."
+        raise _no_proof(f"{summary} {advice}", run, run.results)
 
     async def _pass_on_head(self, head: str, targets: Sequence[str], failures: Collection[str], attempt: str) -> None:
         run = await self._run(head, targets)

@@ -54,7 +54,7 @@ async def run_tests(
             report = await run(sandbox, ["cat", _REPORT], seconds, output=Output(kept=_MAX_REPORT_BYTES))
     finally:
         await services.workspaces.remove(workspace)
-    tail = junit.without_colours(finished.tail(2500))
+    tail = finished.tail(2500)
     if finished.status is None:
         return TestRun({}, f"the test command {finished.ending}", tail)
     if report.status != 0 or (results := junit.parse(report.output.data)) is None:

@@ -10,6 +10,7 @@ from engine.agent.transcript import Transcript
 from engine.domain.audience import Audience
 from engine.domain.errors import Refused, Unavailable
 from engine.domain.model import Message
+from engine.domain.policy import Repo
 from engine.domain.retries import backoff
 from engine.router import items
 from engine.router.actions import Desk, Reply, Route
@@ -49,16 +50,18 @@ async def _next_batch(run: Run) -> list[OpenItem]:
 class _Turn:
     """The Router's role in the loop, for one batch."""
 
-    def __init__(self, services: Services, transcript: Transcript, repos: list[str], batch: list[OpenItem]) -> None:
+    def __init__(
+        self, services: Services, transcript: Transcript, repos: dict[str, Repo], batch: list[OpenItem]
+    ) -> None:
         self._services = services
         self._transcript = transcript
         self._run = transcript.run
         self._batch = batch
         self._cards = Cards(services, Audience.parse(self._run.subject))
-        self._desk = Desk(services, self._run, repos, batch)
+        self._desk = Desk(services, self._run, list(repos), batch)
         self._has_begun = self._has_given_up = False
         self._objection = ""
-        self.system_prompt = prompts.render(__file__, "router.md", repos={name: services.repos[name] for name in repos})
+        self.system_prompt = prompts.render(__file__, "router.md", repos=repos)
         self.ceiling = Usage(transcript.usage.steps + _BUDGET.steps, transcript.usage.tokens + _BUDGET.tokens)
         self.tools: list[Tool[Any]] = [
             # First, so that "On it!" beside an accept cannot close the request before the work has begun.

@@ -6,7 +6,7 @@ from contextlib import suppress
 from engine.domain.agents import worker_of
 from engine.domain.audience import Audience, Circle
 from engine.domain.errors import Refused, Unavailable
-from engine.domain.policy import Mode, Strength
+from engine.domain.policy import Mode, Repo, Strength
 from engine.domain.work import Mandate, StoredTrigger, Ticket
 from engine.services import Services
 from engine.store import agents, tickets
@@ -42,13 +42,13 @@ async def grant(
     )
 
 
-async def reachable_repos(services: Services, audience: Audience) -> list[str]:
+async def reachable_repos(services: Services, audience: Audience) -> dict[str, Repo]:
     """The repositories that an Audience may know of and work on."""
-    reachable = []
-    for name in services.repos:
+    reachable = {}
+    for name, repo in services.repos.items():
         with suppress(Refused, Unavailable):
             if await _may_reach(services, audience, name):
-                reachable.append(name)
+                reachable[name] = repo
     return reachable
 
 

@@ -23,6 +23,7 @@ async def write_brief(ticket: Ticket, mandate: Mandate, checkout: Checkout) -> s
         ticket=ticket,
         base=checkout.base,
         test=checkout.repo.test.replace("{targets}", "<tests>").replace("{report}", "/tmp/report.xml"),
+        setup=checkout.repo.setup,
         hosts=mandate.hosts,
         files=overview(checkout.files),
         instructions=instructions,

@@ -11,6 +11,8 @@ from engine.proof.prover import Proof
 
 _TEMPLATE_PATH = re.compile(r"(\.github/|docs/)?pull_request_template\.(md|txt)", re.IGNORECASE)
 _TEMPLATE_CHARACTERS = 15_000
+_BLANK_TO_FILL = re.compile(r"\s*([*+-]|([*+-] )?(fixes|closes|resolves):? ?#( ?\(.*\))?)\s*", re.IGNORECASE)
+_LABEL = re.compile(r".{1,60}:|\*\*.{1,60}\*\*:?")
 _HEADINGS = {
     "Validation": r"\btest|validat|verif|\bqa\b|proof",
     "Cause": r"cause",
@@ -94,10 +96,12 @@ def lay_out(sections: Mapping[str, str], template: str, footer: str) -> str:
     unplaced = dict(sections)
     # Comments are hints for whoever fills the template in, and could hide what is put after a heading.
     lines = re.sub(r"<!--.*?(-->|\Z)", "", template[:_TEMPLATE_CHARACTERS], flags=re.DOTALL).splitlines()
+    lines = [line for line in lines if not _BLANK_TO_FILL.fullmatch(line)]
     tokens = _markdown.parse("\n".join(lines))
-    for opening, heading in pairwise(tokens):
-        if opening.type == "heading_open" and opening.map:
-            name = next((n for n, words in _HEADINGS.items() if re.search(words, heading.content, re.I)), None)
+    for opening, inline in pairwise(tokens):
+        is_label = opening.type == "paragraph_open" and not opening.level and _LABEL.fullmatch(inline.content)
+        if opening.map and (opening.type == "heading_open" or is_label):
+            name = next((n for n, words in _HEADINGS.items() if re.search(words, inline.content, re.I)), None)
             if name and name in unplaced:
                 lines[opening.map[1] - 1] += f"\n\n{unplaced.pop(name)}\n"
     own = [f"## {name}\n\n{text}" for name, text in unplaced.items()]

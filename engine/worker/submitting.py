@@ -27,7 +27,7 @@ Prose = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 
 class Submit(BaseModel):
     """Submit the files in /workspace as a pull request. Make it your last call. If the proof fails, you are
-    told why and can try again. Reviewers read these texts without having seen the chat: describe the matter in
+    told why, and have a few more tries. Reviewers read these texts without having seen the chat: describe the matter in
     your own words, and leave test results out, as they are added for you."""
 
     title: Prose = Field(description="Imperative, at most 70 characters")
@@ -37,7 +37,7 @@ class Submit(BaseModel):
     summary: Prose = Field(description="For the chat: one or two sentences on what was wrong and what you did")
     tests: list[str] = Field(
         description="The tests that fail without the change and pass with it, as arguments for the test command, "
-        "such as tests/test_api.py::test_empty"
+        "such as tests/test_api.py::test_empty. Other cases under the same name may pass all along"
     )
 
 
@@ -120,7 +120,7 @@ class Submitter:
             thread = await triggers.in_thread(reader, ticket.audience, origin.thread_id, limit=15)
         said = thread if origin.id in {message.id for message in thread} else [origin, *thread]
         complaint = "\n".join(message_card(message, 3000) for message in said)
-        diff = await self._checkout.mirror.diff(self._checkout.base, head)
+        diff = await self._checkout.mirror.diff(self._checkout.base, head, context=20)
         if objection := await bar.objection(self._services, complaint, diff, validation):
             # Final, or a Worker could keep asking until it hears a yes.
             raise GiveUp(f"The fix was proven, but a second opinion held it back: {objection}")

@@ -1,6 +1,7 @@
 """Running a command in a sandbox, with bounds on its time and output."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterable, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,12 @@ from engine.domain.machine import Sandbox
 
 _KEPT_BYTES = 2**19
 _MAX_BYTES = 2**26
+# The second form is how pytest writes the escape character into XML.
+_COLOURS = re.compile(r"(?:\x1b|#x1B)\[[0-9;]*[mK]")
+
+
+def without_colours(text: str) -> str:
+    return _COLOURS.sub("", text)
 
 
 class Output:
@@ -33,7 +40,7 @@ class Output:
 
     @property
     def text(self) -> str:
-        return self.data.decode(errors="replace")
+        return without_colours(self.data.decode(errors="replace"))
 
 
 @dataclass(frozen=True)

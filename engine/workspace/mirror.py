@@ -125,8 +125,9 @@ class Mirror:
             found.append(Change(path, mode, blob, None if added == "-" else int(added) + int(removed)))
         return found
 
-    async def diff(self, old: str, new: str, *paths: str) -> str:
-        return (await self._git("diff-tree", "-p", "--no-renames", old, new, "--", *paths)).decode(errors="replace")
+    async def diff(self, old: str, new: str, *paths: str, context: int = 3) -> str:
+        patch = await self._git("diff-tree", f"-U{context}", "--no-renames", old, new, "--", *paths)
+        return patch.decode(errors="replace")
 
     async def files(self, commit: str) -> dict[str, str]:
         """Each path, with the id of its content."""

@@ -1,5 +1,7 @@
 """humanize 4.12.2 shows a size of 1.0 as "1.0 Byte". Someone remarks on it, and asks for nothing."""
 
+import re
+
 import pytest
 
 from integrations.standins.model import call
@@ -43,9 +45,8 @@ async def assert_proven_pull_request_and_one_reply(team, remark):
     assert f"| Base {branches['main'][:10]}, with only the test files | 1 test **failed** |" in pull.body
     assert f"| Head {branches[pull.head][:10]}, twice | 1 test **passed** |" in pull.body
     assert "test_one_byte_as_a_float\n    AssertionError: assert '1.0 Byte' == '1 Byte'" in pull.body
-    assert [line for line in pull.body.splitlines() if line.startswith("## ")] == [
-        *("## Problem", "## Cause", "## Change", "## Validation")
-    ]
+    assert re.findall(r"(?m)^## (.*)", pull.body) == ["Problem", "Cause", "Validation"]
+    assert "Changes proposed in this pull request:\n\nIt is" in pull.body and "Fixes #" not in pull.body
     assert team.slack.bot_posts(channel=DEV) == [reply]
     assert "1 Byte" in reply.text and pull.url in reply.text
     assert remark.reactions == set()
