@@ -9,9 +9,8 @@ from tests import packages, podman
 def main() -> None:
     if not packages.CACHE.exists():
         print("==> Downloading the packages that the tests work on into .cache/", flush=True)
-    packages.download("humanize", "--no-deps", "--no-binary=humanize", "humanize==4.12.2")
-    packages.download("humanize-needs", "--only-binary=:all:", *packages.HUMANIZE_NEEDS)
-    packages.download("pytest", "--only-binary=:all:", *packages.PYTEST)
+    for name in packages.DOWNLOADS:
+        packages.download(name)
     if os.getuid() == 0 and shutil.which("debootstrap"):
         if not any(podman.CACHE.glob("*.tar")):
             print("==> Building the tests' container image into .cache/. This takes a few minutes, once.", flush=True)

@@ -15,18 +15,23 @@ from aiohttp import web
 from integrations.standins.server import LoopbackServer
 
 CACHE = Path(__file__).parent.parent / ".cache" / "packages"
-PYTEST = ["pytest==8.3.5"]
-HUMANIZE_NEEDS = [*PYTEST, "freezegun==1.5.1", "hatchling==1.27.0", "hatch-vcs==0.4.0", "editables==0.5"]
+_HUMANIZE_NEEDS = ["freezegun==1.5.1", "hatchling==1.27.0", "hatch-vcs==0.4.0", "editables==0.5"]
+DOWNLOADS = {
+    "pytest": ["--only-binary=:all:", "pytest==8.3.5"],
+    "humanize": ["--no-deps", "--no-binary=humanize", "humanize==4.12.2"],
+    "humanize-needs": ["--only-binary=:all:", "pytest==8.3.5", *_HUMANIZE_NEEDS],
+}
 
 
-def download(name, *arguments):
+def download(name):
     folder = CACHE / name
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
             draft = folder.with_name(f"{name}-draft")
-            subprocess.run([sys.executable, "-m", "pip", "download", "--quiet", "-d", draft, *arguments], check=True)
+            pip = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", draft]
+            subprocess.run([*pip, *DOWNLOADS[name]], check=True)
             draft.rename(folder)
     return sorted(folder.iterdir())
 
@@ -34,7 +39,7 @@ def download(name, *arguments):
 @pytest.fixture(scope="session")
 def humanize(tmp_path_factory):
     """The source archive of humanize 4.12.2, unpacked."""
-    (archive,) = download("humanize", "--no-deps", "--no-binary=humanize", "humanize==4.12.2")
+    (archive,) = download("humanize")
     folder = tmp_path_factory.mktemp("humanize")
     with tarfile.open(archive) as unpacked:
         unpacked.extraction_filter = getattr(tarfile, "data_filter", None)
@@ -48,7 +53,7 @@ def toolchain():
     with tempfile.TemporaryDirectory(prefix="toolchain-", dir="/var/tmp") as name:
         folder = Path(name)
         folder.chmod(0o755)
-        for wheel in download("pytest", "--only-binary=:all:", *PYTEST):
+        for wheel in download("pytest"):
             zipfile.ZipFile(wheel).extractall(folder / "lib")
         subprocess.run(["/usr/bin/python3", "-m", "compileall", "-q", folder / "lib"], check=True)
         program = folder / "bin" / "pytest"
@@ -79,5 +84,5 @@ class PackageIndex(LoopbackServer):
 @pytest.fixture
 async def package_index():
     """An index on loopback with all that humanize needs to be built and tested."""
-    async with PackageIndex(download("humanize-needs", "--only-binary=:all:", *HUMANIZE_NEEDS)) as index:
+    async with PackageIndex(download("humanize-needs")) as index:
         yield index

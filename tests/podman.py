@@ -7,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,19 +64,30 @@ def root_archive():
 
 def wait_until_listening(path, service):
     while True:
-        assert service.poll() is None, "podman system service ended"
+        assert service.poll() is None, (path.parent / "log").read_text()
         with socket.socket(socket.AF_UNIX) as probe:
             if probe.connect_ex(str(path)) == 0:
                 return
         time.sleep(0.02)
 
 
+def lacking():
+    """Why Podman cannot be started here, if it cannot."""
+    if missing := [program for program in ("podman", "runc", "debootstrap") if not shutil.which(program)]:
+        return f"container tests need {', '.join(missing)}"
+    return "container tests need root, for debootstrap and Podman" if os.getuid() else None
+
+
 @pytest.fixture(scope="session")
 def podman():
-    if missing := [program for program in ("podman", "runc", "debootstrap") if not shutil.which(program)]:
-        pytest.skip(f"container tests need {', '.join(missing)}")
-    if os.getuid():
-        pytest.skip("container tests need root, for debootstrap and Podman")
+    if reason := lacking():
+        pytest.skip(reason)
+    with running_podman() as engine:
+        yield engine
+
+
+@contextmanager
+def running_podman():
     archive = root_archive()
     # Not under tmp_path: a socket's path holds 107 bytes, and Podman's run folder 50.
     with tempfile.TemporaryDirectory(prefix="podman-", dir="/tmp") as name:
@@ -91,7 +103,9 @@ def podman():
         engine.run("import", archive, IMAGE)
         # With no network of its own, the service pulls nothing and adds no bridge to the host.
         serve = ["unshare", "--net", *engine.command, "system", "service", "--time=0", engine.host]
-        service = subprocess.Popen(serve, env=engine.environment)
+        # In its own folder, since conmon leaves a file named oom where it runs.
+        with (folder / "log").open("w") as log:
+            service = subprocess.Popen(serve, env=engine.environment, cwd=folder, stderr=log)
         try:
             wait_until_listening(folder / "api.sock", service)
             yield engine

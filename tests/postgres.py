@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -39,18 +40,28 @@ class Postgres:
         return f"postgresql://hushfix@127.0.0.1:{self._port}/{name}"
 
 
-@pytest.fixture(scope="session")
-def postgres():
-    initdb = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.which("initdb"))
-    if not initdb:
-        pytest.skip("PostgreSQL is not installed")
+INITDB = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.which("initdb"))
+
+
+@contextmanager
+def running_postgres():
     with tempfile.TemporaryDirectory(prefix="postgres-") as folder:
         if os.getuid() == 0:
             shutil.chown(folder, "postgres")
-        server = Postgres(Path(initdb).parent, folder)
+        server = Postgres(Path(INITDB).parent, folder)
         server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not INITDB:
+        pytest.skip("PostgreSQL is not installed")
+    with running_postgres() as server:
         yield server
-        server.stop()
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -28,7 +28,12 @@ _MAX_CHANGE_BYTES = 25 * 2**20
 _UNUSED_SETUP_SECONDS = 86400
 
 _CHECK_OUT = """set -e
-[ -d .git ] || git init -q
+if [ ! -d .git ]; then
+  git init -q
+  # A copy has new inodes and ctimes. Were git to mind those, it would write every file of it again.
+  git config core.checkStat minimal
+  git config core.trustctime false
+fi
 git index-pack --stdin >/dev/null
 git checkout -q -f -B "$2" "$1"
 """
