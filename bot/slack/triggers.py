@@ -86,7 +86,7 @@ def _read(reader: Reader, message: Message, typed: list[Json]) -> tuple[str, str
     other_blocks = reader.blocks([block for block in message.blocks or () if block not in typed])
     evidence = [
         # Slack echoes a bot's plain text as a block, with other markup.
-        "" if _letters(other_blocks) == _letters(text) else other_blocks,
+        other_blocks if other_blocks and _letters(other_blocks) != _letters(text) else "",
         *map(reader.attachment, message.attachments or ()),
         "\n".join(map(reader.file, message.files or ())),
     ]
