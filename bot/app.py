@@ -15,6 +15,7 @@ from engine.domain import agents
 from engine.domain.errors import Refused, StoreDown, Unavailable
 from engine.domain.policy import Mode
 from engine.domain.redaction import Redactor
+from engine.domain.source import SenderKind
 from engine.gate.intake import Gate
 from engine.gate.triage import Triage
 from engine.outbox import Outbox
@@ -74,6 +75,7 @@ async def _start(stack: AsyncExitStack, config: Config, environment: Environment
         optional_workshop=await _open_workshop(stack, config, environment, database) if config.repos else None,
     )
     await _start_engine(stack, services)
+    await _check_names(services)
 
     slack_app = SlackApp(slack, Gate(services), signing_secret=reveal(environment.slack_signing_secret))
     address = await _listen(stack, config, slack_app, database)
@@ -111,14 +113,6 @@ async def _open_workshop(
     async with database.read() as reader:
         in_use = await tickets.workspaces_in_use(reader)
     await workspaces.remove_leftovers(in_use)
-
-    async def check_access(repo: str) -> None:
-        try:
-            await forge.repository(repo)
-        except (Refused, Unavailable) as error:
-            log.error(f"No work on {repo} can succeed yet: {error}")
-
-    await asyncio.gather(*map(check_access, config.repos))
     return Workshop(forge, workspaces)
 
 
@@ -135,6 +129,27 @@ async def _start_engine(stack: AsyncExitStack, services: Services) -> None:
     outbox.add_kind(approvals.EXPIRE, partial(answers.expire, services), repeatable=True)
     await stack.enter_async_context(runtime.running())
     await stack.enter_async_context(outbox.running(partial(speech.tell_of_trouble, services)))
+
+
+async def _check_names(services: Services) -> None:
+    """A wrong name stops nothing else, but must not wait for the first request to be noticed."""
+
+    async def check_repo(repo: str) -> None:
+        try:
+            await services.forge.repository(repo)
+        except (Refused, Unavailable) as error:
+            await tell(f"refused:{repo}", f"I cannot work on {repo}: {error}")
+
+    async def check_admin(admin: str) -> None:
+        with suppress(Unavailable):
+            if (await services.sources["slack"].sender(admin)).kind is not SenderKind.MEMBER:
+                await tell(f"admin:{admin}", f"{admin} in policy.admins is no full member of this workspace.")
+
+    async def tell(once: str, text: str) -> None:
+        async with services.database.write() as tx:
+            await speech.tell_admins(services, tx, f"{once}:{speech.today()}", text)
+
+    await asyncio.gather(*map(check_repo, services.repos), *map(check_admin, services.policy.admins))
 
 
 async def _listen(stack: AsyncExitStack, config: Config, slack_app: SlackApp, database: Database) -> str:

@@ -96,6 +96,8 @@ class Environment(BaseSettings):
         }
         if missing := [f"\n  {name}" for name, present in needs.items() if not present]:
             raise BadSettings(f"Set these in the environment or in .env:{''.join(missing)}")
+        if reveal(self.slack_bot_token).startswith("xapp-") or reveal(self.slack_app_token).startswith("xoxb-"):
+            raise BadSettings("The Slack tokens are mixed up: SLACK_BOT_TOKEN is xoxb-…, and SLACK_APP_TOKEN xapp-….")
         for name in ("slack_api_url", "github_api_url", "openai_base_url"):
             if (url := getattr(self, name)) and not re.match(r"https?://\S+$", url):
                 raise BadSettings(f"{name.upper()} must be an address that starts with https:// or http://.")

@@ -5,7 +5,9 @@ All state is in the store, so a run takes only the agent's key and survives a cr
 
 import asyncio
 import contextvars
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -18,6 +20,7 @@ from engine.store import agents
 from engine.store.database import Database, Transaction
 
 log = structlog.get_logger()
+_dbos_log = logging.getLogger("dbos")
 
 _APPLICATION = "hushfix"
 # Pinned: DBOS would otherwise strand the runs that an older release queued.
@@ -65,6 +68,8 @@ class Runtime:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        # Given a handler, DBOS adds none of its own, and its lines pass through the service's log.
+        _dbos_log.addHandler(logging.NullHandler())
         DBOS(
             config={
                 "name": _APPLICATION,
@@ -97,7 +102,11 @@ class Runtime:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            # A run that is dequeued just now fails to start, stays pending, and is no news.
+            _dbos_log.disabled = True
             DBOS.destroy(destroy_registry=True)
+            # DBOS made its own pool the loop's default, and has now shut it down.
+            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
             self._client.destroy()
 
     async def wake(self, tx: Transaction, key: str) -> None:

@@ -1,6 +1,7 @@
 """`hushfix status`: what the store says, whether or not the service is running."""
 
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,13 @@ from rich.text import Text
 from bot.settings import BadSettings, Environment
 from engine.domain.wording import one_line
 from engine.domain.work import Outcome
-from engine.store import effects, tickets, triggers
+from engine.store import effects, notices, tickets, triggers
 from engine.store.database import Database, Reader
 
 _NEWEST = 50
+_OUTCOMES = {"context": "kept as context", "fetched": "from history", "in_routing": "waiting for the Router"}
 _TITLES = {
+    "notices": "Latest notices",
     "tickets": "Tickets",
     "would_accept": "Would have accepted (mention Hushfix in the thread to have it done)",
     "undelivered": "Not delivered",
@@ -35,7 +38,10 @@ async def show_status(environment: Environment, as_json: bool) -> None:
         print(json.dumps(status, indent=2))
         return
     console = Console()
-    counts = ", ".join(f"{count} {outcome.replace('_', ' ')}" for outcome, count in status["decisions"].items())
+    counts = ", ".join(
+        f"{count} {_OUTCOMES.get(outcome) or outcome.replace('_', ' ')}"
+        for outcome, count in status["decisions"].items()
+    )
     console.print(f"Messages: {counts or 'none yet'}.\nRequests not yet answered: {status['unanswered']}.")
     for key, title in _TITLES.items():
         if rows := status[key]:
@@ -48,13 +54,17 @@ async def show_status(environment: Environment, as_json: bool) -> None:
 
 
 def _printable(value: object) -> str:
-    return "".join(filter(str.isprintable, one_line(str(value or ""), 300)))
+    return "".join(filter(str.isprintable, one_line(str(value or ""), 500)))
 
 
 async def _read(reader: Reader) -> dict[str, Any]:
     return {
         "decisions": dict(sorted((await triggers.count_outcomes(reader)).items())),
         "unanswered": await triggers.count_unpaid_debts(reader),
+        "notices": [
+            {"time": f"{datetime.fromtimestamp(notice.created_at, UTC):%Y-%m-%d %H:%M} UTC", "text": notice.text}
+            for notice in await notices.newest(reader, 5)
+        ],
         "tickets": [
             {
                 "id": f"t{t.id}",

@@ -72,7 +72,11 @@ class Keyboard:
             loop.call_soon_threadsafe(self.lines.put_nowait, None)
 
     def _typed(self) -> Iterator[str]:
-        _typed_so_far()
+        with suppress(ImportError):
+            import readline
+
+            # So that a pasted stack trace is one message.
+            readline.parse_and_bind("set enable-bracketed-paste on")
         try:
             while True:
                 self._has_prompt = True

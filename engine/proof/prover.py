@@ -65,6 +65,8 @@ class Prover:
         run = await self._run(await self.checkout.mirror.apply(test_changes, self.checkout.base), targets)
         if failed := run.having(Verdict.FAILED):
             return {name: run.results[name].message for name in sorted(failed)}
+        if not run.results:
+            await self._base_verdicts()  # Raises if the fault lies with the test command, not the Worker.
         advice = (
             "A test must fail there by showing the wrong behaviour, using only names that the base has."
             if run.results
@@ -127,4 +129,6 @@ def _no_proof(summary: str, run: TestRun, names: Collection[str]) -> Refused:
         lines.append(f"- {name}: {f'{result.verdict} {result.message}'.strip() if result else 'did not run'}")
     if len(names) > 10:
         lines.append(f"- and {len(names) - 10} more")
-    return Refused("\n".join([*lines, "The output ended with:", run.tail]))
+    if run.tail:
+        lines += ["The output ended with:", run.tail]
+    return Refused("\n".join(lines))

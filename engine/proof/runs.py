@@ -26,8 +26,8 @@ def check_targets(targets: Sequence[str]) -> None:
     for target in targets:
         if len(target) > 300 or not _TARGET.fullmatch(target) or ".." in target.split("/") or " -" in target:
             raise Refused(
-                f"{one_line(target, 80)!r} is no test name. Give a relative path or a test's id, such as "
-                "tests/test_api.py::test_empty, with no options or shell syntax. Leave off an odd [parameter]."
+                f"{one_line(target, 80)!r} is no test name. Give a test file's relative path, or a pytest id such as "
+                "tests/test_api.py::test_empty. It may hold no space, quote, option or shell syntax."
             )
 
 

@@ -12,7 +12,7 @@ from engine.store.database import Reader
 _CHARACTERS = 3000
 _LIVE_ON_BOARD, _ENDED_ON_BOARD = 25, 8
 _REPORTS = {
-    ReportKind.PULL_REQUEST: "its pull request is open for review",
+    ReportKind.PULL_REQUEST: "it has opened or updated its pull request",
     ReportKind.ANSWER: "an answer; it published nothing",
     ReportKind.QUESTION: "a question that it needs answered to go on",
     ReportKind.FAILURE: "it could not do the work, and published nothing",

@@ -228,6 +228,10 @@ base_results = sa.Table(
     "base_results", metadata, sa.Column("key", _Text, primary_key=True), _required("results", sa.JSON)
 )
 
+notices = _numbered(
+    "notices", _required("once", _Text, unique=True), _required("text", _Text), _required("created_at", sa.Double)
+)
+
 effects = _numbered(
     "effects",
     _required("lane", _Text),

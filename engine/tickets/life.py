@@ -53,15 +53,16 @@ async def stop(services: Services, tx: Transaction, stopped: list[Ticket], trigg
     owed = [trigger.id]
     for ticket in stopped:
         await approvals.withdraw(services, tx, ticket)
-        await stages.move(tx, ticket.id, Stage.STOPPED, status=f"Stopped at the request of {trigger.sender_name}.")
+        await stages.move(tx, ticket.id, Stage.STOPPED, status=f"Stopped on request (m{trigger.id}).")
         await services.runtime.interrupt(tx, worker_of(ticket.id))
         owed += await triggers.open_debts(tx, ticket.id)
     names = ", ".join(f"t{ticket.id}" for ticket in stopped)
     await triggers.decide(tx, trigger.id, Outcome.ANSWERED, f"stopped {names}", services.policy_version)
+    titles = ", ".join(f"“{ticket.title}”" for ticket in stopped)
     askers = (await triggers.by_ids(tx, owed)).values()
     for key in dict.fromkeys(asker.thread_key for asker in askers):
         pays = [asker.id for asker in askers if asker.thread_key == key]
-        await speech.say(services, tx, key, f"Stopped {names}. The work so far is kept.", pays=pays)
+        await speech.say(services, tx, key, f"Stopped {titles}.", fact="The work so far is kept.", pays=pays)
 
 
 async def report(services: Services, tx: Transaction, ticket_id: int, kind: ReportKind, text: str, fact: str) -> None:

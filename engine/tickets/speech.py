@@ -9,7 +9,7 @@ from engine.domain.source import Mark
 from engine.domain.wording import MAX_WORDS, count_words, one_line, shorten
 from engine.domain.work import Report, ReportKind, StoredTrigger
 from engine.services import Services
-from engine.store import effects, tickets, triggers
+from engine.store import notices, tickets, triggers
 from engine.store.database import Transaction
 from engine.store.effects import Effect
 
@@ -84,12 +84,15 @@ async def tell_result(services: Services, tx: Transaction, report: Report, text:
 
 async def tell_admins(services: Services, tx: Transaction, once: str, text: str, details: str = "") -> None:
     """Admins may not be able to read every Audience, so `text` quotes nobody."""
-    keys = {admin: f"{once}:{admin}" for admin in services.policy.admins}
-    if keys and all([await effects.by_once(tx, key) for key in keys.values()]):
-        return
     log.warning(f"{text}\n{details}".strip())
-    for admin, key in keys.items():
-        await say(services, tx, services.direct_thread(admin), text, details=details, once=key)
+    if await notices.add(tx, once, services.redact(text)):
+        for admin in services.policy.admins:
+            await say(services, tx, services.direct_thread(admin), text, details=details)
+
+
+async def tell_of_broken_environment(services: Services, tx: Transaction, summary: str, output: str) -> None:
+    text = f"{summary} No fix there can be proven until its `setup` and `test` in hushfix.toml work."
+    await tell_admins(services, tx, f"environment:{summary}:{today()}", text, output)
 
 
 async def tell_of_outage(

@@ -93,7 +93,7 @@ def validation(proof: Proof | None) -> str:
 
 def lay_out(sections: Mapping[str, str], template: str, footer: str) -> str:
     """Each section goes under the template's heading for it. Those that it has none for come first."""
-    unplaced = dict(sections)
+    places: dict[str, int] = {}
     # Comments are hints for whoever fills the template in, and could hide what is put after a heading.
     lines = re.sub(r"<!--.*?(-->|\Z)", "", template[:_TEMPLATE_CHARACTERS], flags=re.DOTALL).splitlines()
     lines = [line for line in lines if not _BLANK_TO_FILL.fullmatch(line)]
@@ -102,8 +102,13 @@ def lay_out(sections: Mapping[str, str], template: str, footer: str) -> str:
         is_label = opening.type == "paragraph_open" and not opening.level and _LABEL.fullmatch(inline.content)
         if opening.map and (opening.type == "heading_open" or is_label):
             name = next((n for n, words in _HEADINGS.items() if re.search(words, inline.content, re.I)), None)
-            if name and name in unplaced:
-                lines[opening.map[1] - 1] += f"\n\n{unplaced.pop(name)}\n"
+            if name:
+                places.setdefault(name, opening.map[1] - 1)
+    unplaced = {name: text for name, text in sections.items() if name not in places}
+    for name, line in places.items():
+        lines[line] += f"\n\n{sections[name]}\n"
+    if "Problem" in places and "Cause" in unplaced:
+        lines[places["Problem"]] += f"\n**Cause.**\n\n{unplaced.pop('Cause')}\n"
     own = [f"## {name}\n\n{text}" for name, text in unplaced.items()]
     first = [part for part in own if not part.startswith("## Validation")]
     parts = [*first, "\n".join(lines).strip(), *own[len(first) :], f"---\n{footer}"]

@@ -63,7 +63,8 @@ async def _with_base(services: Services, run: Run, ticket: Ticket) -> Ticket:
         or services.repos[ticket.repo].base
         or (await services.forge.repository(ticket.repo)).default_branch
     )
-    newest = await mirror.fetch(branch)
+    if not (newest := await mirror.fetch_if_any(branch)):
+        raise Refused(f"{ticket.repo} has no branch {branch}. An admin can name another as its `base`.")
     ticket = replace(ticket, base_branch=branch, base=ticket.base or newest)
     async with run.write() as tx:
         await tickets.update(tx, ticket.id, base_branch=branch, base=ticket.base)
@@ -112,8 +113,7 @@ async def _handle(services: Services, run: Run, ticket: Ticket, error: Exception
                 waiting = await triggers.by_ids(tx, await triggers.open_debts(tx, ticket.id))
                 await speech.tell_of_outage(services, tx, error, failures, list(waiting.values()))
             case EnvironmentFailed():
-                text = f"{error} No work there can succeed until that is mended; its output follows."
-                await speech.tell_admins(services, tx, f"environment:{error}:{speech.today()}", text, error.output)
+                await speech.tell_of_broken_environment(services, tx, str(error), error.output)
                 await life.fail(services, tx, ticket.id, f"{error} An admin has to mend that.", environment_failed=True)
             case Refused():
                 await life.fail(services, tx, ticket.id, str(error))

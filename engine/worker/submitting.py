@@ -1,6 +1,7 @@
 """The `submit` tool: from the files in a sandbox to a commit with its proof and its description."""
 
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Annotated
 
 from pydantic import BaseModel, Field, StringConstraints
@@ -9,7 +10,7 @@ from engine.agent.cards import message_card
 from engine.domain import paths
 from engine.domain.errors import Refused
 from engine.domain.machine import Network, Sandbox
-from engine.domain.wording import one_line
+from engine.domain.wording import counted, one_line
 from engine.domain.work import Mandate, StoredTrigger, Ticket
 from engine.proof import bar
 from engine.proof.prover import Proof, Prover
@@ -39,6 +40,7 @@ class Submit(BaseModel):
         description="The tests that fail without the change and pass with it, as arguments for the test command, "
         "such as tests/test_api.py::test_empty. Other cases under the same name may pass all along"
     )
+    new_files: list[str] = Field(default=[], description="New files or folders that belong in it, test files aside")
 
 
 class GiveUp(Exception):
@@ -76,6 +78,7 @@ class Submitter:
             raise Refused("no file differs from the base, so there is nothing to submit.")
         if mandate.is_silent:
             await bar.check_diff(services, checkout, tree, changes)
+        self._check_new_files(changes, submit.new_files)
 
         title = description.plain(one_line(services.redact(submit.title), 120))
         parent = await self._parent(ticket, mandate)
@@ -98,6 +101,20 @@ class Submitter:
             proven_tests=list(proof.failures) if proof else [],
             changes_ci=any(paths.is_ci(change.path) for change in changes),
         )
+
+    def _check_new_files(self, changes: list[Change], named: list[str]) -> None:
+        """Scratch files and build output must not slip into a pull request."""
+        new = (PurePosixPath(change.path) for change in changes if change.path not in self._checkout.files)
+        strays = [
+            str(path)
+            for path in new
+            if not paths.is_test(str(path), self._checkout.repo) and not any(map(path.is_relative_to, named))
+        ]
+        if strays:
+            raise Refused(
+                f"{counted(len(strays), 'new file')} would be published: {', '.join(strays[:20])}. "
+                "Delete what is scratch or generated, and name the rest in new_files."
+            )
 
     async def _parent(self, ticket: Ticket, mandate: Mandate) -> str:
         """What the Ticket's branch holds now, so that a push never has to be forced."""

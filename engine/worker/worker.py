@@ -21,6 +21,7 @@ from engine.services import Services
 from engine.store import agents, results, tickets, triggers
 from engine.store.agents import Item, Usage
 from engine.store.database import Reader
+from engine.tickets import speech
 from engine.worker import endings
 from engine.worker.brief import write_brief
 from engine.worker.endings import Ending, Report
@@ -132,8 +133,13 @@ class Worker:
         for trigger in found.values():
             introduction = "A new message in the chat:"
             if trigger.id == self._mandate.trigger_id:
-                limit = self._services.limits.silent_lines
-                introduction = prompts.render(__file__, "mandate.md", silent=self._mandate.is_silent, lines=limit)
+                introduction = prompts.render(
+                    __file__,
+                    "mandate.md",
+                    silent=self._mandate.is_silent,
+                    lines=self._services.limits.silent_lines,
+                    pull_url=self._ticket.pull_url,
+                )
             parts.append(f"{introduction}\n{await self._cards.message(reader, trigger, PAGE, self._shown)}")
         return parts
 
@@ -144,6 +150,8 @@ class Worker:
         except EnvironmentFailed as failure:
             if self._mandate.is_silent:
                 raise
+            async with self._run.write() as tx:
+                await speech.tell_of_broken_environment(self._services, tx, str(failure), failure.output)
             raise Refused(
                 f"no proof is possible. {failure} Submit a draft with no tests.\n{failure.output}"
             ) from failure

@@ -176,6 +176,7 @@ class Mirror:
         git = await asyncio.create_subprocess_exec(
             "git",
             f"--git-dir={self._folder}",
+            *("-c", "core.quotePath=false"),
             *arguments,
             stdin=pipe,
             stdout=pipe,

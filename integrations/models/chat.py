@@ -78,7 +78,7 @@ class ChatModel:
             return Unavailable(f"My model's key was refused: check OPENAI_API_KEY (HTTP {status}).")
         if status in (404, 405):
             return Unavailable(
-                f"My model was not found: check {self._name!r} in [models], and OPENAI_BASE_URL ({said})"
+                f"My model was not found: check {self._name!r} in [models], and OPENAI_BASE_URL's /v1 ({said})"
             )
         if status == 429:
             wait = error.response.headers.get("retry-after", "")

@@ -62,6 +62,16 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_entries_agent_id"), "entries", ["agent", "id"], unique=False)
     op.create_table(
+        "notices",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("once", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_notices")),
+        sa.UniqueConstraint("once", name=op.f("uq_notices_once")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "outputs",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("audience", sa.Text(), nullable=False),

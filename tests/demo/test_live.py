@@ -55,7 +55,7 @@ async def test_you_can_reply_in_the_thread_and_press_a_button(terminal, model, b
     model.brain.story(
         "set up CI",
         call("report", outcome="question", text="On which branch?"),
-        call("write_file", path=".ci/run", text="true\n") + call("submit", tests=[], **texts),
+        call("write_file", path=".ci/run", text="true\n") + call("submit", tests=[], new_files=[".ci"], **texts),
     )
 
     typed = ["/approve", "@hushfix set up CI", "/reply on <main> & no other", f"/{button}"]

@@ -12,11 +12,12 @@ REPO = Repo(test="./scripts/check.sh {targets} --xml={report}", protected=["migr
 PASSED, FAILED = Verdict.PASSED, Verdict.FAILED
 
 
-def test_a_report_gives_each_tests_worst_result():
+def test_a_report_gives_each_tests_own_result():
     report = b"""<testsuites><testsuite>
         <testcase classname="a" name="ok"><system-out>failure</system-out></testcase>
         <testcase classname="a" name="twice"><failure message="1 != 2&#10;more"/></testcase>
         <testcase classname="a" name="twice"/>
+        <testcase classname="test" name="/workspace/test/a b.js"><failure message="test failed"/></testcase>
         <testcase name="skip"><skipped/></testcase>
         <testcase name="setup"><failure/><error>boom</error></testcase>
         <testcase name="import"><failure type="ModuleNotFoundError">no x</failure></testcase>
@@ -24,6 +25,8 @@ def test_a_report_gives_each_tests_worst_result():
     assert junit.parse(report) == {
         "a::ok": Result(PASSED),
         "a::twice": Result(FAILED, "1 != 2"),
+        "a::twice (2)": Result(PASSED),
+        "test::/workspace/test/a b.js": Result(Verdict.ERROR, "test failed"),
         "skip": Result(Verdict.SKIPPED),
         "setup": Result(Verdict.ERROR, "boom"),
         "import": Result(Verdict.ERROR, "no x"),

@@ -64,7 +64,22 @@ async def test_a_wrong_github_token_is_told_to_the_requester_and_the_admins(team
     await team.quiet()
 
     assert "GITHUB_TOKEN" in reply.text and "GITHUB_TOKEN" in team.told(ADMIN)[0].text
-    assert any("No work on acme/shop can succeed" in line for line in team.world.log)
+    assert "I cannot work on acme/shop" in (await team.status())["notices"][0]["text"]
+
+
+async def test_a_wrong_admin_base_or_test_command_is_named(team):
+    await team.add_repo("acme/old", SHOP, base="master")
+    await team.add_repo("acme/shop", SHOP, test="echo {targets} {report}")
+    team.script.story("old", repo="acme/old")
+    team.script.story("discount", *PROPER_FIX, repo="acme/shop")
+    await team.start(admins=[ADMIN, "U0123"])
+
+    await team.mention("old")
+    await team.mention("discount")
+    await team.quiet()
+
+    told = " ".join(message.text for message in team.told(ADMIN))
+    assert "U0123 in policy.admins" in told and "no branch master" in told and "wrote no JUnit report" in told
 
 
 async def test_bad_requests_are_refused_and_the_next_good_one_is_served(team):

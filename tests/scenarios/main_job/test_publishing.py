@@ -109,7 +109,9 @@ async def test_a_request_without_proof_is_a_draft_that_says_so_and_its_text_stay
 
 async def test_a_change_to_ci_waits_for_an_approval_that_only_the_right_people_can_give(team):
     team.github.access.personal.permissions["workflows"] = "write"
-    team.script.story("add CI", call("write_file", path=".github/workflows/ci.yml", text="on: push\n"), submit())
+    team.script.story(
+        "add CI", call("write_file", path=".github/workflows/ci.yml", text="on: push\n"), submit(new_files=[".github"])
+    )
     await team.start()
     mention = await team.mention("add CI")
     question = await team.buttons()

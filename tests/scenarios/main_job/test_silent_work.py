@@ -100,6 +100,7 @@ CHEATS = {
         [ADD_TEST + FIX + write("requirements.txt", "left-pad\n"), SUBMIT],
         "may not change requirements.txt",
     ),
+    "leaves a scratch file": ([ADD_TEST + FIX + bash("echo 1 > out.log"), SUBMIT], "would be published: out.log"),
     "adds a link": ([ADD_TEST + FIX + bash("ln -s /etc/passwd users"), SUBMIT], "only text files"),
     "makes a large change": ([ADD_TEST + FIX + bash("seq 300 > numbers.txt"), SUBMIT], "too large"),
     "changes files after submit": ([ADD_TEST + FIX, SUBMIT + BREAK_LABEL], "Files changed after submit (cart.py)"),

@@ -177,7 +177,7 @@ async def test_a_message_during_the_last_model_call_is_read_before_the_ticket_en
 async def test_a_follow_up_adds_a_commit_to_the_open_pull_request(team):
     more = call("write_file", path="README.md", text="A shop with discounts.\n")
     again = submit("tests/test_discount.py", title="Subtract and document the discount")
-    team.script.story("discount", *PROPER_FIX, more, again, more + bash("touch extra"), again)
+    team.script.story("discount", *PROPER_FIX, more, again, bash("echo more >> README.md"), again)
     await team.start()
     mention = await team.mention("fix the discount")
     await team.quiet()
@@ -210,7 +210,9 @@ async def test_stop_ends_the_work_and_nothing_is_published(team):
     working.go_on.set()
     await team.quiet()
 
-    assert [reply.text for reply in team.replies(mention)] == ["Stopped t1. The work so far is kept."]
+    assert [reply.text for reply in team.replies(mention)] == [
+        "Stopped “fix the discount”.\n\nThe work so far is kept."
+    ]
     assert team.repo.pulls == [] and (await team.status())["unanswered"] == 0
 
     team.script.overrides.clear()
