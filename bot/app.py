@@ -126,6 +126,7 @@ async def _start_engine(stack: AsyncExitStack, services: Services) -> None:
     outbox.add_kind(speech.REVISE, partial(delivery.revise, services), repeatable=True)
     outbox.add_kind(speech.MARK, partial(delivery.mark, services), repeatable=True)
     outbox.add_kind(publishing.PUBLISH, partial(publishing.publish, services))
+    outbox.add_kind(approvals.SHOW, partial(answers.show, services))
     outbox.add_kind(approvals.EXPIRE, partial(answers.expire, services), repeatable=True)
     await stack.enter_async_context(runtime.running())
     await stack.enter_async_context(outbox.running(partial(speech.tell_of_trouble, services)))

@@ -1,9 +1,9 @@
 """Cards: how a model sees each object, with the ids that lead on from it. All within one Audience."""
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from textwrap import indent
 
 from pydantic import BaseModel, Field
 
@@ -93,27 +93,22 @@ class Cards:
         cut = f'[{len(text) - start - end} characters cut: read(id="o{output_id}", offset={start})]'
         return f"{text[:start]}\n{cut}\n{text[-end:]}"
 
-    async def earlier(self, reader: Reader, trigger: StoredTrigger, shown: Collection[int] = ()) -> list[StoredTrigger]:
-        found = await triggers.before(reader, self.viewer, trigger, limit=6 if trigger.is_reply else 3)
-        return [neighbour for neighbour in found if neighbour.id not in shown]
-
     async def message(self, reader: Reader, trigger: StoredTrigger, size: int, shown: set[int]) -> str:
-        """A message with what led up to it. Neighbours in `shown` are left out, and the rest are added to it."""
-        earlier = await self.earlier(reader, trigger, shown)
-        shown.update(neighbour.id for neighbour in earlier)
-        card = message_card(trigger, size)
-        if not earlier:
-            return card
-        # A thread's first message is often the report that the rest is about.
-        context = "\n".join(
-            message_card(
-                neighbour,
-                size if neighbour.thread_id == trigger.thread_id and not neighbour.is_reply else _NEIGHBOUR,
-            )
-            for neighbour in earlier
-        )
-        indented = "\n".join(f"    {line}" for line in context.splitlines())
-        return f"{card}\n  Before it in the {'thread' if trigger.is_reply else 'channel'}, for context:\n{indented}"
+        """A message with what surrounds it. Neighbours in `shown` are left out, and the rest are added to it."""
+        earlier = await triggers.before(reader, self.viewer, trigger, limit=6 if trigger.is_reply else 3)
+        # It may have waited, and been corrected or called off meanwhile.
+        later = await triggers.after(reader, self.viewer, trigger, limit=6)
+        place = "thread" if trigger.is_reply else "channel"
+        lines = [message_card(trigger, size)]
+        for heading, found in ((f"Before it in the {place}, for context", earlier), ("Since, in its thread", later)):
+            if neighbours := [neighbour for neighbour in found if neighbour.id not in shown]:
+                lines.append(f"  {heading}:")
+            for neighbour in neighbours:
+                shown.add(neighbour.id)
+                # A thread's first message is often the report that the rest is about.
+                is_central = found is later or (neighbour.thread_id == trigger.thread_id and not neighbour.is_reply)
+                lines.append(indent(message_card(neighbour, size if is_central else _NEIGHBOUR), "    "))
+        return "\n".join(lines)
 
     async def read(self, arguments: Read) -> str:
         kind, number = parse_id(arguments.id)

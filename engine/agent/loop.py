@@ -9,7 +9,7 @@ from engine.agent.cards import Cards
 from engine.agent.tools import Tool
 from engine.agent.transcript import Transcript
 from engine.domain.errors import Refused
-from engine.domain.model import Message, Model
+from engine.domain.model import Message, Model, NoAnswer
 from engine.store.agents import Usage
 
 
@@ -53,7 +53,11 @@ async def converse(role: Role, model: Model, transcript: Transcript, cards: Card
         if transcript.usage.tokens >= role.ceiling.tokens:
             raise OverBudget("I used up the tokens that one request may take.")
         told = [Message("user", news.text)] if news.text else []
-        completion = await model.complete([system, *transcript.messages, *told], specs)
+        try:
+            completion = await model.complete([system, *transcript.messages, *told], specs)
+        except NoAnswer:
+            await transcript.count_lost_step()
+            raise
         await transcript.add_step(told, completion, news.read)
         for call in sorted(completion.message.calls, key=lambda call: call.name not in first):
             await transcript.add_result(call.id, await cards.inline(await tools.call(role.tools, call)))

@@ -46,6 +46,11 @@ class Transcript:
         self.messages += added
         self.usage = agents.Usage(self.usage.steps + 1, self.usage.tokens + completion.tokens)
 
+    async def count_lost_step(self) -> None:
+        async with self.run.write() as tx:
+            await agents.update(tx, self.run.key, steps=self.usage.steps + 1)
+        self.usage = agents.Usage(self.usage.steps + 1, self.usage.tokens)
+
     async def add_result(self, call_id: str, text: str) -> None:
         result = Message("tool", text, call_id=call_id)
         async with self.run.write() as tx:

@@ -24,6 +24,7 @@ class PullRequest:
     number: int
     url: str
     head: str
+    """The name of its branch."""
     state: Literal["open", "merged", "closed"]
     draft: bool
 

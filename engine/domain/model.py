@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from engine.domain.errors import Refused
+from engine.domain.errors import Refused, Unavailable
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +40,10 @@ class Completion:
 
 class Overflow(Refused):
     """The request does not fit the model's context."""
+
+
+class NoAnswer(Unavailable):
+    """The server took the request, and may have billed it, but nothing usable came back."""
 
 
 class Model(Protocol):

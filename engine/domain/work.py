@@ -135,6 +135,8 @@ class Submission:
     proven_tests: list[str]
     """Those that failed on the base and pass on `head`. None of them: a draft."""
     changes_ci: bool
+    answers: list[int]
+    """The explicit Triggers that the Worker had read by then."""
 
 
 class ApprovalState(StrEnum):
@@ -159,6 +161,8 @@ class Approval:
 
 
 class ReportKind(StrEnum):
+    PROVEN_FIX = "proven_fix"
+    """A new pull request with proof: the only news for people who asked for nothing."""
     PULL_REQUEST = "pull_request"
     ANSWER = "answer"
     QUESTION = "question"

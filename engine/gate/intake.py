@@ -47,17 +47,12 @@ class Gate:
         """Tickets that hear a person's remark in their Thread: those at work, and those that asked that person."""
         if not trigger.is_reply or strength is not Strength.INFERRED or trigger.sender.kind is not SenderKind.MEMBER:
             return []
-        listeners = []
-        for ticket in await tickets.subscribers(tx, trigger.thread.key):
-            if ticket.audience.reads(trigger.thread.audience) and (
-                ticket.stage in RUNNABLE
-                or (
-                    ticket.stage is Stage.NEEDS_ANSWER
-                    and (await tickets.mandate(tx, ticket.id)).requester == trigger.sender.id
-                )
-            ):
-                listeners.append(ticket)
-        return listeners
+        return [
+            ticket
+            for ticket in await tickets.subscribers(tx, trigger.thread.key)
+            if ticket.audience.reads(trigger.thread.audience)
+            and (ticket.stage in RUNNABLE or await _has_asked(tx, ticket, trigger.sender))
+        ]
 
     async def _judge(
         self, tx: Transaction, trigger: Trigger, strength: Strength, listeners: list[Ticket]
@@ -80,3 +75,10 @@ class Gate:
     async def _send(self, tx: Transaction, agent: str, trigger_id: int) -> None:
         await agents.put(tx, agent, trigger_id=trigger_id)
         await self._services.runtime.wake(tx, agent)
+
+
+async def _has_asked(tx: Transaction, ticket: Ticket, person: Sender) -> bool:
+    if ticket.stage is not Stage.NEEDS_ANSWER:
+        return False
+    requests = await triggers.by_ids(tx, await triggers.open_debts(tx, ticket.id))
+    return person.id in {request.sender_id for request in requests.values()}

@@ -1,6 +1,5 @@
 """The bar that work nobody asked for must clear, beyond proof."""
 
-import re
 from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
@@ -10,13 +9,13 @@ from engine.agent.tools import ask_once
 from engine.domain import paths
 from engine.domain.errors import Refused
 from engine.domain.wording import one_line
+from engine.proof.loosening import first_loosening
 from engine.services import Services
 from engine.workspace.mirror import Change
 from engine.workspace.workspaces import Checkout
 
 _ORDINARY_MODES = ("100644", "100755", "000000")
 _CHARACTERS_PER_LINE = 300
-_IMPORT = re.compile(r"\s*(import\s|from\s\S+\simport\s|use\s|(const|let|var)\s.*\brequire\()")
 
 
 async def check_diff(services: Services, checkout: Checkout, head: str, changes: Sequence[Change]) -> None:
@@ -33,20 +32,12 @@ async def check_diff(services: Services, checkout: Checkout, head: str, changes:
         )
     for change in changes:
         if change.path in checkout.files and paths.is_test(change.path, checkout.repo):
-            removed = removed_lines(await checkout.mirror.diff(checkout.base, head, change.path))
-            if removed:
+            diff = await checkout.mirror.diff(checkout.base, head, change.path, context=10**6)
+            if line := first_loosening(diff):
                 raise Refused(
-                    f"work that nobody asked for may only add to tests, but {change.path} loses or alters "
-                    f"this line: {one_line(removed[0], 120)}"
+                    f"work that nobody asked for may only add to tests, but in {change.path} this line alters an "
+                    f"existing one: {one_line(line, 120)}\nAdd a case to a list, or a test of its own at the end."
                 )
-
-
-def removed_lines(diff: str) -> list[str]:
-    """Lines that are gone, apart from imports, blanks, and a last line that only gained a comma or a line end."""
-    lines = diff.partition("\n@@")[2].split("\n")
-    added = {line[1:].rstrip().rstrip(",") for line in lines if line.startswith("+")}
-    removed = (line[1:].rstrip() for line in lines if line.startswith("-"))
-    return [line for line in removed if line and line.rstrip(",") not in added and not _IMPORT.match(line)]
 
 
 class Review(BaseModel):

@@ -10,7 +10,9 @@ from engine.domain.wording import one_line
 from engine.workspace.commands import without_colours
 
 # A test that fails because something is not there yet shows that code was added, not that a bug was fixed.
-_MISSING_CODE = re.compile(r"\s*(ImportError|ModuleNotFoundError|(Error: )?Cannot find module)\b")
+_MISSING_CODE = re.compile(
+    r"\s*(ImportError|ModuleNotFoundError|AttributeError: module \S+ has no attribute|(Error: )?Cannot find module)\b"
+)
 # JavaScript's runners report a file that cannot be loaded as a failed test of that name.
 _WHOLE_FILE = re.compile(r"(/workspace/.*|\S+)\.[cm]?[jt]sx?")
 

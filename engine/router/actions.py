@@ -26,6 +26,8 @@ from engine.store import agents, tickets, triggers
 from engine.store.database import Reader, Transaction
 from engine.tickets import life, speech
 
+_PUBLISHED = (ReportKind.PROVEN_FIX, ReportKind.PULL_REQUEST)
+
 
 class Action(BaseModel):
     item: str = Field(description="An open REQUEST or CHATTER, such as m12")
@@ -162,7 +164,7 @@ class Desk:
             raise Refused("only requests of one thread can share a reply. Reply to each by itself.")
         if not text:
             raise Refused("the text is empty.")
-        if first.report and first.report.kind is not ReportKind.PULL_REQUEST and claims_pull_request(text):
+        if first.report and first.report.kind not in _PUBLISHED and claims_pull_request(text):
             raise Refused("this report comes with no pull request, so do not say that there is one.")
         allowed = speech.words_left_beside(first.report.fact if first.report else "")
         if count_words(text) > allowed and first.name not in self._too_long:

@@ -12,6 +12,7 @@ from engine.store.database import Reader
 _CHARACTERS = 3000
 _LIVE_ON_BOARD, _ENDED_ON_BOARD = 25, 8
 _REPORTS = {
+    ReportKind.PROVEN_FIX: "it has opened a pull request",
     ReportKind.PULL_REQUEST: "it has opened or updated its pull request",
     ReportKind.ANSWER: "an answer; it published nothing",
     ReportKind.QUESTION: "a question that it needs answered to go on",

@@ -2,24 +2,28 @@
 
 from typing import Any
 
+import structlog
+
 from engine.agent import prompts
 from engine.agent.cards import Cards
 from engine.agent.loop import News, OverBudget, converse
 from engine.agent.tools import Tool
 from engine.agent.transcript import Transcript
 from engine.domain.audience import Audience
-from engine.domain.errors import Refused, Unavailable
+from engine.domain.errors import Refused, StoreDown, Unavailable
 from engine.domain.model import Message
 from engine.domain.policy import Repo
 from engine.domain.retries import backoff
 from engine.router import items
 from engine.router.actions import Desk, Reply, Route
 from engine.router.items import OpenItem
-from engine.runtime import Run
+from engine.runtime import Fenced, Run
 from engine.services import Services
 from engine.store import agents
 from engine.store.agents import Usage
 from engine.tickets import history, mandates, speech
+
+log = structlog.get_logger()
 
 _BATCH = 12
 _BUDGET = Usage(steps=6, tokens=400_000)
@@ -83,6 +87,11 @@ class _Turn:
             had_history = bool(self._transcript.messages)
             await self._transcript.start_afresh()
             await self._close_the_rest(str(error), retry=had_history)
+        except (Fenced, StoreDown):
+            raise
+        except Exception:
+            log.exception("The Router's turn failed")
+            await self._close_the_rest("An internal error stopped me.", retry=True)
 
     async def news(self) -> News | None:
         if not self._desk.open or self._has_given_up:

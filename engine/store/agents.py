@@ -65,6 +65,14 @@ async def count_step(tx: Transaction, key: str, tokens: int) -> None:
     await tx.execute(agents.update().where(agents.c.key == key).values(spent))
 
 
+async def update(tx: Transaction, key: str, **values: Any) -> None:
+    await tx.execute(agents.update().where(agents.c.key == key).values(**values))
+
+
+async def is_resting(reader: Reader, key: str) -> bool:
+    return bool(await reader.value(sa.select(agents.c.not_before > time.time()).where(agents.c.key == key)))
+
+
 async def count_failure(tx: Transaction, key: str) -> int:
     statement = agents.update().where(agents.c.key == key).values(failures=agents.c.failures + 1)
     return int(await tx.value(statement.returning(agents.c.failures)))

@@ -105,7 +105,7 @@ debts = sa.Table(
     metadata,
     _link("trigger_id", "triggers.id", primary_key=True),
     _link("ticket_id", "tickets.id", nullable=True, index=True),
-    # True once a closing message for it is on its way.
+    # True once a closing message is on its way. A question pays the debt, but the result is still owed.
     _required("closing", sa.Boolean, default=False),
     sa.Column("paid_at", sa.Double),
 )
@@ -172,6 +172,7 @@ submissions = _numbered(
     _required("summary", _Text),
     _required("proven_tests", sa.JSON),
     _required("changes_ci", sa.Boolean),
+    _required("answers", sa.JSON),
     _required("created_at", sa.Double),
 )
 
@@ -197,8 +198,9 @@ agents = sa.Table(
     _required("epoch", sa.Integer, default=0),
     _required("steps", sa.Integer, default=0),
     _required("tokens", sa.BigInteger, default=0),
-    # Interruptions since the last step, which set the wait before the next try.
+    # Interruptions since the last step, and the wait before the next try that they have set.
     _required("failures", sa.Integer, default=0),
+    _required("not_before", sa.Double, default=0.0),
     # Entries up to this one are kept, but no longer sent to the model.
     _required("forgotten_up_to", sa.Integer, default=0),
 )

@@ -112,6 +112,12 @@ async def before(reader: Reader, viewer: Audience, trigger: StoredTrigger, limit
     return latest if first == latest[:1] else first + latest
 
 
+async def after(reader: Reader, viewer: Audience, trigger: StoredTrigger, limit: int) -> list[StoredTrigger]:
+    later = triggers.c.thread_id == trigger.thread_id, triggers.c.sent_at > trigger.sent_at
+    query = _NEWEST_FIRST.where(*later, readable_by(viewer, triggers.c.audience)).limit(limit)
+    return (await reader.records(StoredTrigger, query))[::-1]
+
+
 async def with_outcome(reader: Reader, outcome: Outcome, limit: int) -> list[StoredTrigger]:
     query = _STORED.where(decisions.c.outcome == outcome).order_by(triggers.c.id.desc()).limit(limit)
     return await reader.records(StoredTrigger, query)
@@ -142,6 +148,13 @@ async def add_debt(tx: Transaction, trigger_id: int) -> None:
 async def update_debts(tx: Transaction, trigger_ids: Collection[int], **values: Any) -> None:
     if trigger_ids:
         await tx.execute(debts.update().where(debts.c.trigger_id.in_(trigger_ids)).values(**values))
+
+
+async def pay_debt(tx: Transaction, trigger_id: int) -> bool:
+    """True if a question had paid it before."""
+    paid_at = await tx.value(sa.select(debts.c.paid_at).where(debts.c.trigger_id == trigger_id))
+    await update_debts(tx, [trigger_id], paid_at=time.time())
+    return paid_at is not None
 
 
 async def open_debts(reader: Reader, ticket_id: int) -> list[int]:

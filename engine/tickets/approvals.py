@@ -9,7 +9,7 @@ from engine.store import effects, results
 from engine.store.database import Transaction
 from engine.tickets import speech
 
-EXPIRE = "expire"
+SHOW, EXPIRE = "approval", "expire"
 
 
 async def ask(
@@ -32,8 +32,8 @@ async def ask(
         expires_at=time.time() + seconds,
     )
     for key in thread_keys:
-        await speech.attach(services, tx, key, f"t{ticket.id}-pull-request.diff", content)
-        await speech.say(services, tx, key, question, approval_id=approval_id, once=f"{_prefix(approval_id)}{key}")
+        showing = {"approval_id": approval_id, "is_only_copy": len(thread_keys) == 1}
+        await services.outbox.add(tx, key, SHOW, showing, once=f"{_prefix(approval_id)}{key}")
     await services.outbox.add(tx, _prefix(approval_id), EXPIRE, {"approval_id": approval_id}, delay=seconds)
 
 
@@ -50,7 +50,7 @@ async def close(
     for shown in await effects.with_once_prefix(tx, _prefix(approval.id)):
         revision = {
             "original": f"{_prefix(approval.id)}{shown.lane}",
-            "text": f"{shown.payload['text']}\n\n{note}",
+            "text": f"{approval.question}\n\n{note}",
         }
         await services.outbox.add(tx, shown.lane, speech.REVISE, revision)
 

@@ -1,7 +1,5 @@
 """Carries out the chat effects that `speech` stores."""
 
-import time
-
 from engine.domain.source import Attachment, Mark, Post
 from engine.outbox import Conclusion
 from engine.services import Services
@@ -12,27 +10,27 @@ from engine.tickets import speech
 
 
 async def post(services: Services, effect: Effect) -> Conclusion:
-    reference = await _send_once(services, effect, Post(effect.payload["text"], effect.payload["approval_id"]))
+    await send_once(services, effect, Post(effect.payload["text"]))
 
     async def pay_debts(tx: Transaction) -> None:
-        await effects.update(tx, effect.id, reference=reference)
-        await triggers.update_debts(tx, effect.payload["pays"], paid_at=time.time())
         for trigger in (await triggers.by_ids(tx, effect.payload["pays"])).values():
-            progress = Mark.WORKING if trigger.ticket_id else Mark.SEEN
-            await speech.show_mark(services, tx, trigger.key, Mark(effect.payload["mark"]), [progress])
+            was_asked = await triggers.pay_debt(tx, trigger.id)
+            shown = Mark.ASKED if was_asked else Mark.WORKING if trigger.ticket_id else Mark.SEEN
+            await speech.show_mark(services, tx, trigger.key, Mark(effect.payload["mark"]), [shown])
 
     return pay_debts
 
 
 async def attach(services: Services, effect: Effect) -> None:
-    await _send_once(services, effect, Attachment(**effect.payload))
+    await send_once(services, effect, Attachment(**effect.payload))
 
 
-async def _send_once(services: Services, effect: Effect, content: Post | Attachment) -> str:
+async def send_once(services: Services, effect: Effect, content: Post | Attachment) -> str:
     source = services.source_of(effect.lane)
-    if effect.attempts and (found := await source.find(effect.lane, effect.marker, effect.created_at)):
+    marker = f"file-{effect.marker}" if isinstance(content, Attachment) else effect.marker
+    if effect.attempts and (found := await source.find(effect.lane, marker, effect.created_at)):
         return found
-    return await source.send(effect.lane, content, effect.marker)
+    return await source.send(effect.lane, content, marker)
 
 
 async def revise(services: Services, effect: Effect) -> None:

@@ -65,14 +65,12 @@ async def stop(services: Services, tx: Transaction, stopped: list[Ticket], trigg
         await speech.say(services, tx, key, f"Stopped {titles}.", fact="The work so far is kept.", pays=pays)
 
 
-async def report(services: Services, tx: Transaction, ticket_id: int, kind: ReportKind, text: str, fact: str) -> None:
+async def report(services: Services, tx: Transaction, report: Report) -> None:
     """Give a Worker's words to the Router, which speaks for it."""
-    ticket = await tickets.get(tx, ticket_id)
-    unread = {item.trigger_id for item in await agents.items(tx, worker_of(ticket_id))}
-    pays = [debt for debt in await triggers.open_debts(tx, ticket_id) if debt not in unread]
-    await triggers.update_debts(tx, pays, closing=True)
-    await agents.put(tx, router_of(ticket.audience), report=Report(ticket_id, kind, text, fact, pays))
-    await services.runtime.wake(tx, router_of(ticket.audience))
+    router = router_of((await tickets.get(tx, report.ticket_id)).audience)
+    await triggers.update_debts(tx, report.pays, closing=report.kind is not ReportKind.QUESTION)
+    await agents.put(tx, router, report=report)
+    await services.runtime.wake(tx, router)
 
 
 async def fail(

@@ -1,13 +1,15 @@
 """From a Submission to a pull request: the last checks, the push from the host, and the report."""
 
+import time
 from dataclasses import dataclass
 
 from engine.domain.audience import PUBLIC
-from engine.domain.errors import Refused
+from engine.domain.errors import Refused, Unavailable
 from engine.domain.forge import PullRequest
 from engine.domain.policy import Mode
+from engine.domain.source import SenderKind
 from engine.domain.wording import counted, one_line
-from engine.domain.work import ApprovalState, Mandate, ReportKind, Save, Stage, Submission, Ticket
+from engine.domain.work import ApprovalState, Mandate, Report, ReportKind, Save, Stage, Submission, Ticket
 from engine.outbox import Conclusion
 from engine.services import Services
 from engine.store import results, tickets, triggers
@@ -16,11 +18,13 @@ from engine.store.effects import Effect
 from engine.tickets import approvals, life, mandates, pauses, speech, stages
 
 PUBLISH = "publish"
+_PATIENCE_SECONDS = 6 * 3600
 
 
-async def enqueue(services: Services, tx: Transaction, repo: str, submission_id: int) -> None:
-    # One lane a repository, so that two silent fixes cannot both pass the limit on unreviewed ones.
-    await services.outbox.add(tx, f"{PUBLISH}:{repo}", PUBLISH, {"submission_id": submission_id})
+async def enqueue(services: Services, tx: Transaction, mandate: Mandate, submission_id: int) -> None:
+    # Silent fixes of a repository share a lane, so that two cannot both pass the limit on unreviewed ones.
+    lane = f"{PUBLISH}:{mandate.repo if mandate.is_silent else f't{mandate.ticket_id}'}"
+    await services.outbox.add(tx, lane, PUBLISH, {"submission_id": submission_id})
 
 
 async def publish(services: Services, effect: Effect) -> Conclusion | None:
@@ -34,6 +38,13 @@ async def publish(services: Services, effect: Effect) -> Conclusion | None:
         return await publication.attempt(may_have_landed=effect.attempts > 0)
     except Refused as refusal:
         return publication.refusal(str(refusal))
+    except Unavailable as error:
+        if effect.created_at < time.time() - _PATIENCE_SECONDS:
+            return publication.refusal(str(error))
+        async with services.database.write() as tx:
+            waiting = await triggers.by_ids(tx, await triggers.open_debts(tx, ticket.id))
+            await speech.tell_of_outage(services, tx, error, effect.attempts - 1, list(waiting.values()))
+        raise
 
 
 @dataclass(frozen=True)
@@ -49,7 +60,7 @@ class _Publication:
         pull = None
         if ticket.repo in services.repos and (may_have_landed or ticket.pull_number):
             pull = await services.forge.find_pull(ticket.repo, mandate.branch)
-        if pull and pull.head == self.submission.head and not ticket.pull_number:
+        if pull and not ticket.pull_number:
             return self._announcement(pull)
         if ticket.submission_id != self.submission.id:
             return None
@@ -90,7 +101,9 @@ class _Publication:
             if not await self._is_still_wanted():
                 return None
             if pull:
-                await services.forge.update_pull(ticket.repo, pull.number, title=submission.title, body=submission.body)
+                # The REST API cannot turn a pull request back into a draft, so its title says it.
+                title = submission.title if submission.proven_tests or pull.draft else f"Draft: {submission.title}"
+                await services.forge.update_pull(ticket.repo, pull.number, title=title, body=submission.body)
                 return self._announcement(pull)
             opened = await services.forge.open_pull(
                 ticket.repo,
@@ -118,14 +131,16 @@ class _Publication:
         """Also for a Ticket that was stopped meanwhile: what has landed is reported."""
         proven = len(self.submission.proven_tests)
         evidence = f"{counted(proven, 'test')} failed before and now pass{'es' * (proven == 1)}"
-        unproven = f"{'a draft: ' * pull.draft}no test proves it"
-        fact = f"{pull.url} ({evidence if proven else unproven})"
+        fact = f"{pull.url} ({evidence if proven else 'a draft: no test proves it'})"
 
         async def announce(tx: Transaction) -> None:
             await tickets.update(tx, self.ticket.id, pull_number=pull.number, pull_url=pull.url)
             if await self._waits(tx):
                 await stages.move(tx, self.ticket.id, Stage.NEEDS_REVIEW, status=self.submission.summary)
-            await life.report(self.services, tx, self.ticket.id, ReportKind.PULL_REQUEST, self.submission.summary, fact)
+            # A request that came after the Submission is not answered by it.
+            pays = [debt for debt in await triggers.open_debts(tx, self.ticket.id) if debt in self.submission.answers]
+            kind = ReportKind.PROVEN_FIX if proven and not self.ticket.pull_number else ReportKind.PULL_REQUEST
+            await life.report(self.services, tx, Report(self.ticket.id, kind, self.submission.summary, fact, pays))
 
         return announce
 
@@ -137,13 +152,14 @@ class _Publication:
             if not await self._waits(tx):
                 return
             (origin,) = (await triggers.by_ids(tx, [mandate.trigger_id])).values()
-            if mandate.is_silent:
+            source = f" Nobody asked for it; it fixes this remark: {origin.url}" if mandate.is_silent else ""
+            is_person = origin.sender_kind is SenderKind.MEMBER
+            if not mandate.is_silent or (ticket.audience.is_private and not is_person):
+                approvers, thread_keys = [mandate.requester, *admins], [origin.thread_key]
+            else:
                 # Out of the channel's sight, and only to people who may read where it came from.
                 approvers = [mandate.requester] if ticket.audience.is_private or not admins else list(admins)
                 thread_keys = [services.direct_thread(person) for person in approvers]
-                source = f" Nobody asked for it; it fixes this remark: {origin.url}"
-            else:
-                approvers, thread_keys, source = [mandate.requester, *admins], [origin.thread_key], ""
             question = (
                 f"May I publish “{one_line(submission.title, 100)}” as a "
                 f"{'proven' if submission.proven_tests else 'draft'} pull request in {ticket.repo}? "

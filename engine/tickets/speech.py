@@ -18,6 +18,7 @@ log = structlog.get_logger()
 POST, ATTACH, REVISE, MARK = "post", "attach", "revise", "mark"
 
 _MARK_OF = {
+    ReportKind.PROVEN_FIX: Mark.DONE,
     ReportKind.PULL_REQUEST: Mark.DONE,
     ReportKind.ANSWER: Mark.DONE,
     ReportKind.QUESTION: Mark.ASKED,
@@ -40,26 +41,18 @@ async def say(
     pays: Sequence[int] = (),
     mark: Mark = Mark.DONE,
     once: str | None = None,
-    approval_id: int | None = None,
 ) -> None:
     """Post `text` and then `fact`, within the limit. What does not fit, or `details`, follows as a file."""
     text = services.redact(text).strip()
     short = shorten(text, words_left_beside(fact))
-    payload = {
-        "text": f"{short}\n\n{fact}".strip(),
-        "pays": list(pays),
-        "mark": mark,
-        "approval_id": approval_id,
-    }
-    await triggers.update_debts(tx, pays, closing=True)
+    payload = {"text": f"{short}\n\n{fact}".strip(), "pays": list(pays), "mark": mark}
+    if mark is not Mark.ASKED:
+        await triggers.update_debts(tx, pays, closing=True)
     is_new = await services.outbox.add(tx, thread_key, POST, payload, once=once)
     whole = [part for part in (text if short != text else "", services.redact(details).strip()) if part]
     if is_new and whole:
-        await attach(services, tx, thread_key, "details.md", "\n\n".join(dict.fromkeys(whole)))
-
-
-async def attach(services: Services, tx: Transaction, thread_key: str, filename: str, text: str) -> None:
-    await services.outbox.add(tx, thread_key, ATTACH, {"filename": filename, "text": text})
+        attachment = {"filename": "details.md", "text": "\n\n".join(dict.fromkeys(whole))}
+        await services.outbox.add(tx, thread_key, ATTACH, attachment)
 
 
 async def show_mark(
@@ -69,9 +62,9 @@ async def show_mark(
 
 
 async def tell_result(services: Services, tx: Transaction, report: Report, text: str) -> None:
-    """A pull request is news for everyone who raised the matter; anything else only for those who asked."""
+    """A proven fix is news for everyone who raised the matter; anything else only for those who asked."""
     askers = list((await triggers.by_ids(tx, report.pays)).values())
-    if report.kind is ReportKind.PULL_REQUEST:
+    if report.kind is ReportKind.PROVEN_FIX:
         thread_keys = await tickets.owned_threads(tx, report.ticket_id)
     else:
         origin = await triggers.by_ids(tx, [(await tickets.mandate(tx, report.ticket_id)).trigger_id])

@@ -5,15 +5,15 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from engine.domain.wording import drop_unknown_pull_links, pull_links
-from engine.domain.work import Mandate, ReportKind, Stage, Ticket
+from engine.domain.work import Mandate, Report, ReportKind, Stage, Ticket
 from engine.services import Services
-from engine.store import results
+from engine.store import results, triggers
 from engine.store.database import Transaction
 from engine.tickets import life, publishing, stages
 from engine.worker.submitting import Ready
 
 
-class Report(BaseModel):
+class Statement(BaseModel):
     """End your turn without a pull request."""
 
     outcome: Literal["answer", "question", "gave_up"] = Field(
@@ -32,11 +32,12 @@ _OUTCOMES = {
     "gave_up": (Stage.BLOCKED, ReportKind.FAILURE),
 }
 
-Ending = Ready | Report | str
+Ending = Ready | Statement | str
 """A change to publish, the Worker's report, or code's own reason for ending the work."""
 
 
 async def store(services: Services, tx: Transaction, ticket: Ticket, mandate: Mandate, ending: Ending) -> None:
+    debts = await triggers.open_debts(tx, ticket.id)
     match ending:
         case Ready():
             submission_id = await results.add_submission(
@@ -48,10 +49,11 @@ async def store(services: Services, tx: Transaction, ticket: Ticket, mandate: Ma
                 summary=ending.summary,
                 proven_tests=ending.proven_tests,
                 changes_ci=ending.changes_ci,
+                answers=debts,
             )
             await stages.move(tx, ticket.id, Stage.WAITING, submission_id=submission_id, status="Being published.")
-            await publishing.enqueue(services, tx, ticket.repo, submission_id)
-        case Report():
+            await publishing.enqueue(services, tx, mandate, submission_id)
+        case Statement():
             known = {ticket.pull_url or "", *pull_links(mandate.words)}
             text = drop_unknown_pull_links(services.redact(ending.text), known)
             if mandate.is_silent:
@@ -61,6 +63,6 @@ async def store(services: Services, tx: Transaction, ticket: Ticket, mandate: Ma
             in_review = ticket.pull_url and stage is Stage.COMPLETED
             await stages.move(tx, ticket.id, Stage.NEEDS_REVIEW if in_review else stage, status=text)
             fact = "" if kind is ReportKind.QUESTION else life.nothing_published(ticket)
-            await life.report(services, tx, ticket.id, kind, text, fact)
+            await life.report(services, tx, Report(ticket.id, kind, text, fact, debts))
         case str():
             await life.fail(services, tx, ticket.id, ending)

@@ -1,5 +1,6 @@
 """One run of a Worker: from a queued Ticket to an open sandbox, and what happens when something breaks."""
 
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -28,7 +29,8 @@ async def work(services: Services, run: Run) -> None:
     ticket_id = int(run.subject)
     async with run.write() as tx:
         ticket = await tickets.get(tx, ticket_id)
-        if ticket.stage not in RUNNABLE:
+        # While it rests, a later run is queued already; trying now would start a second chain of retries.
+        if ticket.stage not in RUNNABLE or await agents.is_resting(tx, run.key):
             return
         mandate = await tickets.mandate(tx, ticket_id)
         await stages.move(tx, ticket_id, Stage.WORKING)
@@ -109,7 +111,9 @@ async def _handle(services: Services, run: Run, ticket: Ticket, error: Exception
             case Unavailable():
                 failures = await agents.count_failure(tx, run.key)
                 await stages.move(tx, ticket.id, Stage.QUEUED, status=services.redact(f"Will be tried again. {error}"))
-                await services.runtime.wake_later(tx, run.key, backoff(failures, error.retry_after))
+                delay = backoff(failures, error.retry_after)
+                await agents.update(tx, run.key, not_before=time.time() + delay)
+                await services.runtime.wake_later(tx, run.key, delay)
                 waiting = await triggers.by_ids(tx, await triggers.open_debts(tx, ticket.id))
                 await speech.tell_of_outage(services, tx, error, failures, list(waiting.values()))
             case EnvironmentFailed():

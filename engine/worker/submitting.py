@@ -1,5 +1,6 @@
 """The `submit` tool: from the files in a sandbox to a commit with its proof and its description."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Annotated
@@ -65,7 +66,7 @@ class Submitter:
         self._services = services
         self._checkout = checkout
         self._sandbox = sandbox
-        self._proofs_run = 0
+        self._proofs_run = Counter[int]()
         self._proven: dict[tuple[str, ...], Proof] = {}
 
     async def prepare(self, submit: Submit, ticket: Ticket, mandate: Mandate) -> Ready:
@@ -126,8 +127,8 @@ class Submitter:
         return pushed or self._checkout.base
 
     async def _prove(self, head: str, changes: list[Change], tests: list[str], mandate: Mandate) -> Proof:
-        self._proofs_run += 1
-        if self._proofs_run > _MAX_PROOFS:
+        self._proofs_run[mandate.id] += 1
+        if self._proofs_run[mandate.id] > _MAX_PROOFS:
             raise GiveUp(f"I could not prove a fix in {_MAX_PROOFS} attempts.")
         prover = Prover(self._services, self._checkout, Network(hosts=tuple(mandate.hosts)))
         return await prover.prove(head, changes, tests)

@@ -14,7 +14,7 @@ from engine.agent.tools import Tool
 from engine.agent.transcript import Transcript
 from engine.domain.errors import Refused
 from engine.domain.machine import Sandbox
-from engine.domain.model import Message
+from engine.domain.model import Message, Overflow
 from engine.domain.wording import claims_pull_request
 from engine.domain.work import Mandate, Save, Ticket
 from engine.services import Services
@@ -24,13 +24,14 @@ from engine.store.database import Reader
 from engine.tickets import speech
 from engine.worker import endings
 from engine.worker.brief import write_brief
-from engine.worker.endings import Ending, Report
+from engine.worker.endings import Ending, Statement
 from engine.worker.files import EditFile, Files, ReadFile, WriteFile
 from engine.worker.submitting import GiveUp, Ready, Submit, Submitter
 from engine.workspace.workspaces import Checkout, EnvironmentFailed
 
 _POLL_SECONDS = 5
 _WARN_AT_STEPS_LEFT = 8
+_FORGOTTEN = "Your earlier steps outgrew your context and are gone. `git status` shows what you have changed."
 _NOT_ENDED = "Nobody sees plain text, and nothing has been submitted. Go on with a tool, or end with submit or report."
 
 
@@ -73,7 +74,7 @@ class Worker:
         self._shown: set[int] = set()
         self._ending: Ending | None = None
         self._unheard_text: str | None = None
-        self._is_waiting = self._is_done = False
+        self._is_waiting = self._is_done = self._has_tried_to_submit = False
         self.system_prompt = prompts.render(__file__, "worker.md")
         files = Files(sandbox)
         self.tools: list[Tool[Any]] = [
@@ -84,7 +85,7 @@ class Worker:
             Tool("edit_file", EditFile, files.edit),
             self._cards.read_tool,
             Tool("submit", Submit, self._submit),
-            Tool("report", Report, self._report),
+            Tool("report", Statement, self._report),
         ]
 
     @property
@@ -93,15 +94,34 @@ class Worker:
 
     async def work(self) -> None:
         try:
-            await converse(self, self._services.worker_model, self._transcript, self._cards)
-        except (GiveUp, Refused) as error:
-            advice = " The work so far is kept; ask me to go on." if isinstance(error, OverBudget) else ""
-            await self._end(f"{error}{advice}", despite_news=True)
+            while not self._is_done:
+                await self._converse()
         except EnvironmentFailed:
             await self._end(None, despite_news=True)
             raise
         finally:
             await self._jobs.close()
+
+    async def _converse(self) -> None:
+        try:
+            await converse(self, self._services.worker_model, self._transcript, self._cards)
+        except (GiveUp, Refused) as error:
+            if isinstance(error, Overflow) and self._transcript.messages:
+                await self._start_afresh()
+                return
+            async with self._run.database.read() as reader:
+                is_overtaken = (await tickets.mandate(reader, self._ticket.id)).id != self._mandate.id
+            if is_overtaken:
+                self._notices.append(f"Nothing was published. {error} But now someone has asked for this work.")
+                return
+            advice = " The work so far is kept; ask me to go on." if isinstance(error, OverBudget) else ""
+            await self._end(f"{error}{advice}", despite_news=True)
+
+    async def _start_afresh(self) -> None:
+        async with self._run.write() as tx:
+            await agents.put(tx, self._run.key, trigger_id=self._mandate.trigger_id, notice=_FORGOTTEN)
+        await self._transcript.start_afresh()
+        self._shown.clear()
 
     async def news(self) -> News | None:
         if self._is_done:
@@ -144,7 +164,7 @@ class Worker:
         return parts
 
     async def _submit(self, arguments: Submit) -> str:
-        self._ending = None
+        self._ending, self._has_tried_to_submit = None, True
         try:
             self._ending = ready = await self._submitter.prepare(arguments, self._ticket, self._mandate)
         except EnvironmentFailed as failure:
@@ -157,9 +177,11 @@ class Worker:
             ) from failure
         return f"Accepted, {'with proof' if ready.proven_tests else 'as a draft'}. It will be published for you."
 
-    async def _report(self, arguments: Report) -> str:
+    async def _report(self, arguments: Statement) -> str:
         if isinstance(self._ending, Ready):
             return "Not needed: the summary of your submission is your report."
+        if self._has_tried_to_submit:
+            raise Refused("not reported, because the submit beside it failed. Read why first.")
         if arguments.outcome == "question" and self._mandate.is_silent:
             raise Refused("nobody asked for this work, so there is nobody to ask. Decide yourself, or give up.")
         if self._is_false_claim(arguments.text):
@@ -173,6 +195,7 @@ class Worker:
         return not self._ticket.pull_url and claims_pull_request(text)
 
     async def settle(self, message: Message) -> None:
+        self._has_tried_to_submit = False
         if message.calls:
             self._unheard_text = None
         elif self._jobs.names:
@@ -183,7 +206,9 @@ class Worker:
         else:
             text = max(self._unheard_text, message.text, key=len).strip()
             is_usable = text and not self._is_false_claim(text)
-            self._ending = Report(outcome="answer", text=text[:50_000]) if is_usable else "I stopped without a result."
+            self._ending = (
+                Statement(outcome="answer", text=text[:50_000]) if is_usable else "I stopped without a result."
+            )
         if self._ending:
             ending, self._ending = self._ending, None
             await self._end(ending)

@@ -31,7 +31,7 @@ _ENVIRONMENT = {
     "LC_ALL": "C",
 }
 _NO_SUCH_BRANCH = "couldn't find remote ref"
-_LASTING_FAILURE = re.compile(rf"rejected\]|{_NO_SUCH_BRANCH}|not found|error: 40[34]")
+_LASTING_FAILURE = re.compile(rf"rejected\]|{_NO_SUCH_BRANCH}|not found|(error:|HTTP) 4(?!01|08|29)\d\d")
 
 
 class GitError(Refused):

@@ -9,7 +9,7 @@ from typing import Any
 import openai
 
 from engine.domain.errors import Refused, Unavailable
-from engine.domain.model import Completion, Message, Overflow, ToolCall, ToolSpec
+from engine.domain.model import Completion, Message, NoAnswer, Overflow, ToolCall, ToolSpec
 from engine.domain.redaction import storable
 from engine.domain.wording import one_line
 
@@ -58,16 +58,16 @@ class ChatModel:
                 return await self.complete(messages, tools)
             raise self._translate(error) from error
         except TimeoutError as error:
-            raise Unavailable(f"My model does not answer: nothing came in {self._timeout:g} s.") from error
+            raise NoAnswer(f"My model does not answer: nothing came in {self._timeout:g} s.") from error
         except openai.APIError as error:
             place = self._client.base_url.host
             raise Unavailable(f"My model cannot be reached: no connection to {place}; see OPENAI_BASE_URL.") from error
         except ValueError as error:
-            raise Unavailable(_NO_COMPLETION) from error
+            raise NoAnswer(_NO_COMPLETION) from error
         try:
             return _from_wire(answer, messages)
         except (LookupError, TypeError, AttributeError, ValueError) as error:
-            raise Unavailable(_NO_COMPLETION) from error
+            raise NoAnswer(_NO_COMPLETION) from error
 
     def _translate(self, error: openai.APIStatusError) -> Exception:
         status = error.status_code
@@ -134,8 +134,11 @@ def _from_wire(answer: Any, asked: Sequence[Message]) -> Completion:
         calls[call_id] = ToolCall(call_id, storable(call["function"]["name"]), arguments)
         if extra := call.get("extra_content"):  # Gemini's signature of its reasoning.
             private.setdefault("call_extras", {})[call_id] = {"extra_content": extra}
+    content = wire.get("content") or ""
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in content if part["type"] == "text")
     # Without a reasoning parser, a server leaves the model's thoughts in the text.
-    text = storable(wire.get("content") or "").rpartition("</think>")[2].strip()
+    text = storable(content).rpartition("</think>")[2].strip()
     message = Message("assistant", text, tuple(calls.values()), private=private)
     # A server that counts nothing must not thereby lift the cap on tokens.
     tokens = (answer.get("usage") or {}).get("total_tokens") or (

@@ -16,6 +16,7 @@ def upgrade() -> None:
         sa.Column("steps", sa.Integer(), nullable=False),
         sa.Column("tokens", sa.BigInteger(), nullable=False),
         sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("not_before", sa.Double(), nullable=False),
         sa.Column("forgotten_up_to", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("key", name=op.f("pk_agents")),
     )
@@ -142,6 +143,7 @@ def upgrade() -> None:
         sa.Column("summary", sa.Text(), nullable=False),
         sa.Column("proven_tests", sa.JSON(), nullable=False),
         sa.Column("changes_ci", sa.Boolean(), nullable=False),
+        sa.Column("answers", sa.JSON(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["ticket_id"], ["tickets.id"], name=op.f("fk_submissions_ticket_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_submissions")),

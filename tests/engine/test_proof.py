@@ -1,11 +1,13 @@
+import difflib
+
 import pytest
 
 from engine.domain import paths
 from engine.domain.errors import Refused
 from engine.domain.policy import Repo
 from engine.proof import junit, runs
-from engine.proof.bar import removed_lines
 from engine.proof.junit import Result, Verdict
+from engine.proof.loosening import first_loosening
 from engine.proof.prover import regressions
 
 REPO = Repo(test="./scripts/check.sh {targets} --xml={report}", protected=["migrations/*"])
@@ -69,12 +71,65 @@ def test_regressions(after, broken):
     assert regressions({"a": PASSED, "p[0-x]": PASSED, "red": FAILED}, run) == broken
 
 
-def test_adding_to_a_test_may_touch_imports_and_the_last_line():
-    diff = (
-        "--- a/t\n+++ b/t\n@@ -1 +1 @@\n-from a import b\n+from a import b, c\n-    (1, 2)\n+    (1, 2),\n+    (3, 4)\n"
-    )
-    assert removed_lines(diff) == []
-    assert removed_lines(diff + "-    assert b\n+    assert b or True\n") == ["    assert b"]
+TESTS = """\
+from a import b
+
+CASES = [
+    (1, 2),
+    (3, 4)
+]
+
+
+def test_one():
+    value = b()
+    assert value
+
+
+class TestMore:
+    def test_two(self):
+        assert b(2)
+
+    def test_three(self):
+        assert b(3)
+"""
+
+
+def loosening(old, new):
+    assert old in TESTS
+    changed = TESTS.replace(old, new, 1)
+    return first_loosening("\n".join(difflib.unified_diff(TESTS.split("\n"), changed.split("\n"), n=99, lineterm="")))
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        ("import b", "import b, c"),
+        ("    (1, 2),\n", "    (1, 2),\n    # New.\n    (\n        5,\n    ),\n"),
+        ("    (3, 4)\n", "    (3, 4),\n    (5, 6)\n"),
+        ("    value = b()\n", "    value = b()\n    assert b(0)\n"),
+        ("    assert value\n", "    assert value\n    other = b(1)\n    assert other\n"),
+        ("class", "@mark\ndef test_new():\n    if b():\n        return\n\n\nclass"),
+        ("    def test_three", "    def test_new(self):\n        b(4)\n\n    def test_three"),
+    ],
+)
+def test_adding_to_tests(old, new):
+    assert loosening(old, new) is None
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        ("assert value", "assert value or True"),
+        ("    (1, 2),\n", ""),
+        ("    value = b()\n", "    return\n    value = b()\n"),
+        ("    assert value\n", "    value = True\n    assert value\n"),
+        ("        assert b(2)", "        pass\n    def unused(self):\n        assert b(2)"),
+        ("def test_one", "@pytest.mark.xfail\ndef test_one"),
+        ("b(3)\n", "b(3)\n\n\ndef test_one():\n    pass\n"),
+    ],
+)
+def test_loosening_tests(old, new):
+    assert loosening(old, new)
 
 
 def test_kinds_of_path():
