@@ -183,6 +183,7 @@ class Mirror:
             stderr=pipe,
             cwd=self._folder,
             env={**self._environment, **env},
+            start_new_session=True,  # A Ctrl-C meant for the service must not look like a failure of git.
         )
         try:
             yield git

@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 
 import pytest
 
@@ -76,5 +77,6 @@ async def test_ctrl_c_leaves_no_process_and_no_file(terminal):
 
     assert process.returncode == 130 and b"Traceback" not in output
     assert list(terminal.temporary.iterdir()) == []
-    with pytest.raises(ProcessLookupError):
-        os.killpg(process.pid, 0)
+    # A killed orphan stays listed, as a zombie, until init gets round to it.
+    states = subprocess.run(["ps", "-o", "stat=", "-g", str(process.pid)], capture_output=True, text=True).stdout
+    assert [state for state in states.split() if not state.startswith("Z")] == []
