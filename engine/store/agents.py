@@ -14,6 +14,9 @@ from engine.store.audiences import readable_by
 from engine.store.database import Reader, Transaction
 from engine.store.tables import agents, entries, inbox, outputs
 
+_QUEUED = sa.select(agents.c.queued).where(agents.c.key == sa.bindparam("key"))
+_EPOCH = sa.select(agents.c.epoch).where(agents.c.key == sa.bindparam("key"))
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:
@@ -39,7 +42,7 @@ class Item:
 
 async def mark_queued(tx: Transaction, key: str) -> bool:
     """False if a run was waiting already."""
-    queued = await tx.value(sa.select(agents.c.queued).where(agents.c.key == key))
+    queued = await tx.value(_QUEUED, key=key)
     if queued is None:
         await tx.insert(agents, key=key, queued=True)
     elif not queued:
@@ -53,7 +56,7 @@ async def next_epoch(tx: Transaction, key: str, **values: Any) -> int:
 
 
 async def epoch(reader: Reader, key: str) -> int:
-    return int(await reader.value(sa.select(agents.c.epoch).where(agents.c.key == key)))
+    return int(await reader.value(_EPOCH, key=key))
 
 
 async def usage(reader: Reader, key: str) -> Usage:

@@ -1,5 +1,6 @@
 """The table of who reads whom, as a condition that every query for a model carries."""
 
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -7,6 +8,7 @@ import sqlalchemy as sa
 from engine.domain.audience import Audience
 
 
+@lru_cache(maxsize=1024)
 def readable_by(viewer: Audience, column: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
     key = sa.type_coerce(column, sa.Text)
     circles = sorted(map(str, viewer.circles_read))

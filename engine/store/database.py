@@ -9,6 +9,7 @@ import fcntl
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import fields
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -28,23 +29,28 @@ _WRITE_LOCK = 0x68757368
 _DRIVERS = {"sqlite": "sqlite+aiosqlite", "postgresql": "postgresql+asyncpg"}
 
 
+_insert_into = cache(sa.insert)
+
+
 class Reader:
+    """Building a query costs more than running it, so the busiest are built once and take `parameters`."""
+
     def __init__(self, connection: AsyncConnection) -> None:
         self.connection = connection
 
-    async def records(self, kind: type[Record], query: sa.Executable) -> list[Record]:
+    async def records(self, kind: type[Record], query: sa.Executable, **parameters: Any) -> list[Record]:
         names = [field.name for field in fields(kind)]
-        rows = (await self.connection.execute(query)).mappings()
+        rows = (await self.connection.execute(query, parameters)).mappings()
         return [kind(*(row[name] for name in names)) for row in rows]
 
-    async def record(self, kind: type[Record], query: sa.Executable) -> Record | None:
-        return next(iter(await self.records(kind, query)), None)
+    async def record(self, kind: type[Record], query: sa.Executable, **parameters: Any) -> Record | None:
+        return next(iter(await self.records(kind, query, **parameters)), None)
 
     async def values(self, query: sa.Executable) -> list[Any]:
         return list(await self.connection.scalars(query))
 
-    async def value(self, query: sa.Executable) -> Any:
-        return await self.connection.scalar(query)
+    async def value(self, query: sa.Executable, **parameters: Any) -> Any:
+        return await self.connection.scalar(query, parameters)
 
 
 class Transaction(Reader):
@@ -57,7 +63,7 @@ class Transaction(Reader):
 
     async def insert(self, table: sa.Table, **values: Any) -> Any:
         """Returns the new row's primary key."""
-        result = await self.connection.execute(table.insert(), values)
+        result = await self.connection.execute(_insert_into(table), values)
         assert result.inserted_primary_key is not None
         return result.inserted_primary_key[0]
 

@@ -21,17 +21,19 @@ _STORED = sa.select(
     *decisions.c["strength", "outcome", "reason", "rule", "ticket_id"],
 ).select_from(triggers.join(threads).join(decisions))
 _NEWEST_FIRST = _STORED.order_by(triggers.c.sent_at.desc(), triggers.c.id.desc())
+_BY_KEY = _STORED.where(triggers.c.key == sa.bindparam("key"))
+_THREAD_ID = sa.select(threads.c.id).where(threads.c.key == sa.bindparam("key"))
 
 
 async def known(reader: Reader, key: str) -> StoredTrigger | None:
-    return await reader.record(StoredTrigger, _STORED.where(triggers.c.key == key))
+    return await reader.record(StoredTrigger, _BY_KEY, key=key)
 
 
 async def add(
     tx: Transaction, trigger: Trigger, strength: Strength, outcome: Outcome, reason: str, policy_version: int
 ) -> int:
     thread = trigger.thread
-    thread_id = await tx.value(sa.select(threads.c.id).where(threads.c.key == thread.key))
+    thread_id = await tx.value(_THREAD_ID, key=thread.key)
     if thread_id is None:
         thread_id = await tx.insert(
             threads,
