@@ -60,9 +60,12 @@ class Keyboard:
             self._console.print(renderable)
             return
         typed = _typed_so_far()
-        print(end=_CLEAR_LINE + _CLEAR_PREVIOUS_LINE * (len(_PROMPT + typed) // self._console.width))
+        print(end=_CLEAR_LINE + _CLEAR_PREVIOUS_LINE * (self._rows(typed) - 1))
         self._console.print(renderable)
         print(end=_PROMPT + typed, flush=True)
+
+    def _rows(self, typed: str) -> int:
+        return sum(len(line) // self._console.width + 1 for line in (_PROMPT + typed).split("\n"))
 
     def _read(self, loop: asyncio.AbstractEventLoop) -> None:
         with suppress(RuntimeError):  # The loop has closed.
@@ -82,7 +85,7 @@ class Keyboard:
                 self._has_prompt = True
                 line = input(_PROMPT)
                 # The journal shows it again, as a message.
-                print(end=_CLEAR_PREVIOUS_LINE * (len(_PROMPT + line) // self._console.width + 1), flush=True)
+                print(end=_CLEAR_PREVIOUS_LINE * self._rows(line), flush=True)
                 yield line.encode(errors="replace").decode()
         finally:
             self._has_prompt = False
