@@ -41,8 +41,9 @@ async def serve(config: Config, environment: Environment, redact: Redactor) -> N
     """Run until SIGINT or SIGTERM. Whatever is cut short then goes on at the next start."""
     main = asyncio.current_task()
     assert main is not None
+    # Only once: a second signal would cut short the closing of sandboxes.
     for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, main.cancel)
+        asyncio.get_running_loop().add_signal_handler(number, lambda: main.cancelling() or main.cancel())
     with suppress(asyncio.CancelledError):
         async with AsyncExitStack() as stack:
             await _start(stack, config, environment, redact)

@@ -163,6 +163,8 @@ class Mirror:
     async def _git(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         async with self._start(arguments, env or {}) as git, asyncio.timeout(_GIT_SECONDS):
             output, errors = await git.communicate(stdin)
+        if git.returncode and git.returncode < 0:
+            raise Unavailable(f"git was killed: signal {-git.returncode}, during {arguments[0]} for {self.repo}.")
         if git.returncode:
             said = [line for line in errors.decode(errors="replace").splitlines() if not line.startswith("hint:")]
             raise GitError(f"git {arguments[0]} failed for {self.repo}: {' '.join(' '.join(said).split())[-600:]}")

@@ -39,6 +39,7 @@ async def run_git(
         env={"PATH": os.pathsep.join(os.get_exec_path()), **_ENVIRONMENT, **(env or {})},
         input=stdin,
         capture_output=True,
+        start_new_session=True,  # Out of reach of a Ctrl-C in the demo.
     )
     if done.returncode:
         said = (done.stderr or done.stdout).decode(errors="replace")

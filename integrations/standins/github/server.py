@@ -90,6 +90,8 @@ class GitHubStandin(LoopbackServer):
                     return _error(403, "API rate limit exceeded", limit)
                 case status:
                     return _error(status, HTTPStatus(status).phrase, {})
+        except git.GitError as error:
+            return web.Response(status=500, text=str(error))
         finally:
             self.changed()
 
