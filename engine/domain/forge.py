@@ -27,6 +27,14 @@ class PullRequest:
     """The name of its branch."""
     state: Literal["open", "merged", "closed"]
     draft: bool
+    thread_key: str
+    base: str
+    """The name of the branch that it goes to."""
+    from_fork: bool
+    author: str
+    """A sender's id."""
+    title: str
+    body: str
 
 
 class Forge(Protocol):
@@ -39,6 +47,13 @@ class Forge(Protocol):
     async def find_pull(self, repo: str, branch: str) -> PullRequest | None:
         """The newest pull request from `branch`, in any state."""
 
+    async def pull(self, repo: str, number: int) -> PullRequest: ...
+
+    async def pulls_since(self, repo: str, since: float) -> list[PullRequest]:
+        """Those opened after `since`, in any state. At most the newest hundred."""
+
+    async def changed_files(self, repo: str, number: int) -> list[str]: ...
+
     async def open_pull(self, repo: str, *, branch: str, base: str, title: str, body: str, draft: bool) -> PullRequest:
         """Open a pull request, or return the open one that `branch` already has."""
 
@@ -46,3 +61,9 @@ class Forge(Protocol):
 
     async def is_reviewed(self, repo: str, number: int) -> bool:
         """Whether a person has submitted a review."""
+
+    async def request_review(self, repo: str, number: int, reviewer: str) -> None:
+        """`reviewer` is "@login" or "@organisation/team". Safe to repeat. `Refused` if they cannot review it."""
+
+    async def demands_signatures(self, repo: str, branch: str) -> bool:
+        """Whether only signed commits can be merged into `branch`, as far as the credential can see."""
