@@ -1,1 +1,1 @@
-"""GitHub behind the Forge port."""
+"""GitHub behind the Forge and Source ports."""

@@ -4,9 +4,10 @@ import json
 import logging
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
 import requests
@@ -25,6 +26,12 @@ logging.getLogger("github.Requester").setLevel(logging.INFO)
 
 _DEFAULT_RATE_LIMIT_WAIT = 60.0
 _CHECK_URL = "Check GITHUB_API_URL: on GitHub Enterprise Server it ends in /api/v3."
+_NOT_GITHUB = f"The answer does not look like GitHub's. {_CHECK_URL}"
+
+
+class RateLimited(Unavailable):
+    def __init__(self, wait: float) -> None:
+        super().__init__(f"GitHub's rate limit is reached; it lifts in {math.ceil(wait)} s.", wait)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,21 +41,34 @@ class Answer:
     text: str = field(repr=False)
     complaint: str
     """What GitHub says went wrong, on one line and without the credential."""
+    asked_at: float
 
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
 
-    @property
-    def has_next_page(self) -> bool:
-        return 'rel="next"' in self.headers.get("link", "")
-
     def read(self, shape: type[T]) -> T:
         try:
-            return TypeAdapter(shape).validate_json(self.text)
+            return cast(T, _adapter(shape).validate_json(self.text))
         except ValidationError:
             # Not chained, because pydantic quotes its input, which may hold a token.
-            raise Unavailable(f"The answer does not look like GitHub's. {_CHECK_URL}") from None
+            raise Unavailable(_NOT_GITHUB) from None
+
+    def read_items(self, shape: type[T], inside: str) -> tuple[list[T], int]:
+        """The items that can be read, and how many were listed. One odd item must not hide the others."""
+        listed = self.read(dict[str, object]).get(inside) if inside else self.read(list[object])
+        if not isinstance(listed, list):
+            raise Unavailable(_NOT_GITHUB)
+        items: list[T] = []
+        for item in listed:
+            try:
+                items.append(_adapter(shape).validate_python(item))
+            except ValidationError as error:
+                log.warning("skipped an unreadable item", kind=shape.__name__, field=error.errors()[0]["loc"])
+        return items, len(listed)
+
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class Api:
@@ -65,11 +85,13 @@ class Api:
         path: str,
         query: dict[str, Any] | None = None,
         body: dict[str, Any] | None = None,
+        etag: str = "",
     ) -> Answer:
         """Raises for whatever may pass by itself; any other answer is the caller's to judge."""
+        asked_at, condition = time.time(), {"If-None-Match": etag} if etag else {}
         try:
             with self._client(token) as client:
-                status, headers, text = client.requester.requestJson(method, path, query, input=body)
+                status, headers, text = client.requester.requestJson(method, path, query, condition, input=body)
         except requests.Timeout:
             raise Unavailable(f"GitHub did not answer within {self._timeout} s.") from None
         except requests.exceptions.SSLError:
@@ -86,7 +108,7 @@ class Api:
             raise Refused(f"{self._url} redirects to another address. {_CHECK_URL}") from None
         log.debug("github answered", method=method, path=path, status=status)
         complaint = _complaint(text.replace(token, "[token]")) if status >= 300 else ""
-        answer = Answer(status, headers, text, complaint or f"HTTP {status}")
+        answer = Answer(status, headers, text, complaint or f"HTTP {status}", asked_at)
         _raise_if_temporary(answer)
         return answer
 
@@ -139,7 +161,7 @@ def _raise_if_temporary(answer: Answer) -> None:
             wait = max(reset - time.time(), 1.0)
         else:
             wait = _DEFAULT_RATE_LIMIT_WAIT
-        raise Unavailable(f"GitHub's rate limit is reached; it lifts in {math.ceil(wait)} s.", wait)
+        raise RateLimited(wait)
     if answer.status >= 500 or answer.status == 408:
         raise Unavailable(f"GitHub failed with HTTP {answer.status}; try again later.", asked_wait or 0.0)
 

@@ -1,150 +1,131 @@
 """The Forge port on GitHub."""
 
-import asyncio
-import re
 from base64 import b64encode
-from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import count
-from typing import Any, TypeVar
+from urllib.parse import quote
 
 from engine.domain.errors import Refused, Unavailable
 from engine.domain.forge import PullRequest, Remote, Repository
-from integrations.github import payloads
-from integrations.github.api import Answer, Api
+from integrations.github import markers, payloads
+from integrations.github.client import PAGE, Client, Forbidden, Missing, Need
 from integrations.github.credentials import AppKey, Token
-from integrations.github.tokens import InstallationTokens, PersonalToken, Tokens, renamed
 
-T = TypeVar("T")
-
-_REPO_NAME = re.compile(r"[\w-]+/(?!\.\.?$)[\w.-]+", re.ASCII)
 _LONGEST_TITLE = 256
 _READ_PULLS, _WRITE_PULLS = "Pull requests: read", "Pull requests: write"
-
-# What GitHub's terser complaints about a pull request mean.
-_HINTS = {
-    "head invalid": "The branch is not on GitHub: push it first.",
-    "base invalid": "The base branch is not on GitHub: check its name.",
-    "No commits between": "The branch holds nothing that its base lacks.",
-    "not all refs are readable": 'The credential also needs the permission "Contents: write".',
-}
+_LIST_PULLS = Need("list pull requests of", _READ_PULLS)
 
 
 class GitHubForge:
     """Raises `Refused` at once for a malformed credential or address. Any thread or loop may use it."""
 
     def __init__(self, credential: Token | AppKey, api_url: str | None = None, *, timeout: int = 15) -> None:
-        self._api = Api(api_url, timeout)
-        self._tokens: Tokens = (
-            PersonalToken(credential) if isinstance(credential, Token) else InstallationTokens(credential, self._api)
-        )
-        # Its own threads, so that a slow GitHub cannot use up the loop's.
-        self._threads = ThreadPoolExecutor(max_workers=8, thread_name_prefix="github")
+        self.client = Client(credential, api_url, timeout)
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        self.client.close()
 
     async def repository(self, repo: str) -> Repository:
-        found = await self._look_up(repo)
-        return Repository(repo, found.default_branch, found.private)
+        found = await self.client.repository(repo)
+        return Repository(repo, found.default_branch, not found.is_public)
 
     async def remote(self, repo: str) -> Remote:
         # Looking first also replaces a token that GitHub no longer takes.
-        found = await self._look_up(repo)
-        token = await asyncio.wrap_future(self._threads.submit(self._tokens.get, repo))
+        found = await self.client.repository(repo)
+        token = await self.client.run(lambda: self.client.tokens.get(repo))
         return Remote(found.clone_url, "Basic " + b64encode(f"x-access-token:{token}".encode()).decode())
 
     async def find_pull(self, repo: str, branch: str) -> PullRequest | None:
         return await self._newest_pull(repo, branch, "all")
 
+    async def pull(self, repo: str, number: int) -> PullRequest:
+        return (await read_pull(self.client, repo, number)).plain(repo)
+
+    async def pulls_since(self, repo: str, since: float) -> list[PullRequest]:
+        found: list[PullRequest] = []
+        newest_first = {"state": "all", "sort": "created", "direction": "desc"}
+        async for pull in self.client.each(repo, "/pulls", payloads.Pull, _LIST_PULLS, newest_first):
+            # GitHub's times are whole seconds.
+            if pull.created_at.timestamp() < int(since + self.client.gauges.skew):
+                break
+            found.append(pull.plain(repo))
+            if len(found) == PAGE:
+                break
+        return found
+
+    async def changed_files(self, repo: str, number: int) -> list[str]:
+        need = Need(f"list the files of pull request {number} of", _READ_PULLS)
+        files = await self.client.every(repo, f"/pulls/{number}/files", payloads.ChangedFile, need)
+        return [name for file in files for name in (file.filename, file.previous_filename) if name]
+
     async def open_pull(self, repo: str, *, branch: str, base: str, title: str, body: str, draft: bool) -> PullRequest:
         # GitHub would allow a second pull request if someone has changed the first one's base.
         if existing := await self._newest_pull(repo, branch, "open"):
             return existing
-        new = {"head": branch, "base": base, "title": title, "body": body, "draft": draft}
-        answer = await self._send(repo, "POST", "/pulls", body=new)
+        new = {"head": branch, "base": base, "title": title, "body": _signed(body), "draft": draft}
+        answer = await self.client.send(repo, "POST", "/pulls", body=new)
         if draft and answer.status == 422 and "Draft pull requests are not supported" in answer.complaint:
             new |= {"draft": False, "title": f"Draft: {title}"[:_LONGEST_TITLE]}
-            answer = await self._send(repo, "POST", "/pulls", body=new)
+            answer = await self.client.send(repo, "POST", "/pulls", body=new)
         if answer.status == 422 and "A pull request already exists" in answer.complaint:
             if existing := await self._newest_pull(repo, branch, "open"):
                 return existing
             raise Unavailable(f"GitHub says that {branch} has a pull request, but does not list it yet.")
-        self._check(answer, repo, "open a pull request in", _WRITE_PULLS)
-        return answer.read(payloads.Pull).plain()
+        self.client.check(answer, repo, Need("open a pull request in", _WRITE_PULLS))
+        return answer.read(payloads.Pull).plain(repo)
 
     async def update_pull(self, repo: str, number: int, *, title: str, body: str) -> None:
-        answer = await self._send(repo, "PATCH", f"/pulls/{number}", body={"title": title, "body": body})
-        self._check(answer, repo, f"update pull request {number} of", _WRITE_PULLS)
+        need = Need(f"update pull request {number} of", _WRITE_PULLS)
+        await self.client.write(repo, "PATCH", f"/pulls/{number}", need, {"title": title, "body": _signed(body)})
 
     async def is_reviewed(self, repo: str, number: int) -> bool:
-        action = f"list the reviews of pull request {number} of"
-        async for reviews in self._pages(repo, f"/pulls/{number}/reviews", {}, list[payloads.Review], action):
-            if any(review.submitted_by_person for review in reviews):
-                return True
-        return False
+        # Under a person's token, only the marker tells Hushfix's own reviews from that person's.
+        reviews = await read_reviews(self.client, repo, number)
+        return any(review.submitted_by_person and not markers.line_of(review.body) for review in reviews)
 
-    async def _look_up(self, repo: str) -> payloads.Repo:
-        answer = await self._send(repo, "GET", "")
-        self._check(answer, repo, "read", "Metadata: read")
-        found = answer.read(payloads.Repo)
-        # PyGithub follows a 301 in silence, so only the name shows it.
-        if found.full_name.lower() != repo.lower():
-            raise renamed(repo, found.full_name)
-        return found
+    async def request_review(self, repo: str, number: int, reviewer: str) -> None:
+        name, _, team = reviewer.removeprefix("@").lower().partition("/")
+        if team and name != repo.partition("/")[0].lower():
+            raise Refused(f"{reviewer} is not a team of the organisation that owns {repo}.")
+        need = Need(f"ask {reviewer} to review pull request {number} of", _WRITE_PULLS)
+        asked = {"team_reviewers": [team]} if team else {"reviewers": [name]}
+        answer = await self.client.write(repo, "POST", f"/pulls/{number}/requested_reviewers", need, asked)
+        # GitHub passes over a login that does not exist without a word.
+        if not team and all(user.id != f"@{name}" for user in answer.read(payloads.Pull).requested_reviewers or ()):
+            raise Refused(f"GitHub did not ask {reviewer} to review pull request {number} of {repo}. Check the name.")
+
+    async def demands_signatures(self, repo: str, branch: str) -> bool:
+        need, name = Need("read the branch rules of", "Metadata: read"), quote(branch, safe="")
+        try:
+            rules = await self.client.every(repo, f"/rules/branches/{name}", payloads.Rule, need)
+        except (Forbidden, Missing):  # Not every plan or server has rulesets.
+            rules = []
+        if any(rule.type == "required_signatures" for rule in rules):
+            return True
+        try:
+            path = f"/branches/{name}/protection/required_signatures"
+            return (await self.client.get(repo, path, payloads.Switch, need)).enabled
+        except (Forbidden, Missing):  # Only an administrator sees the older kind of protection.
+            return False
 
     async def _newest_pull(self, repo: str, branch: str, state: str) -> PullRequest | None:
         # Under a former owner's name, the filter would match nothing and look like "no pull request".
-        owner = (await self._look_up(repo)).full_name.partition("/")[0]
+        owner = (await self.client.repository(repo)).full_name.partition("/")[0]
         query = {"head": f"{owner}:{branch}", "state": state, "sort": "created", "direction": "desc"}
-        async for pulls in self._pages(repo, "/pulls", query, list[payloads.Pull], "list pull requests of"):
-            for pull in pulls:
-                if pull.comes_from(branch):  # The filter lets through a fork with the same owner.
-                    return pull.plain()
+        async for pull in self.client.each(repo, "/pulls", payloads.Pull, _LIST_PULLS, query):
+            if pull.head.ref == branch and not pull.from_fork:  # The filter lets through a fork with the same owner.
+                return pull.plain(repo)
         return None
 
-    async def _pages(
-        self, repo: str, path: str, query: dict[str, str], shape: type[T], action: str
-    ) -> AsyncIterator[T]:
-        for page in count(1):
-            answer = await self._send(repo, "GET", path, query={**query, "per_page": 100, "page": page})
-            self._check(answer, repo, action, _READ_PULLS)
-            yield answer.read(shape)
-            if not answer.has_next_page:
-                return
 
-    async def _send(
-        self,
-        repo: str,
-        method: str,
-        path: str,
-        *,
-        query: dict[str, Any] | None = None,
-        body: dict[str, Any] | None = None,
-    ) -> Answer:
-        if not _REPO_NAME.fullmatch(repo):
-            raise Refused(f"{repo!r} is not a repository's name. Write it as owner/name.")
-        url = f"/repos/{repo}{path}"
+async def read_pull(client: Client, repo: str, number: int) -> payloads.Pull:
+    need = Need(f"read pull request {number} of", _READ_PULLS)
+    return await client.get(repo, f"/pulls/{number}", payloads.Pull, need)
 
-        def send() -> Answer:
-            token = self._tokens.get(repo)
-            answer = self._api.send(token, method, url, query, body)
-            # A 401 had no effect, so even a write may go out again under a fresh token.
-            if answer.status == 401 and self._tokens.discard(repo, token):
-                return self._api.send(self._tokens.get(repo), method, url, query, body)
-            return answer
 
-        return await asyncio.wrap_future(self._threads.submit(send))
+async def read_reviews(client: Client, repo: str, number: int) -> list[payloads.Review]:
+    need = Need(f"list the reviews of pull request {number} of", _READ_PULLS)
+    return await client.every(repo, f"/pulls/{number}/reviews", payloads.Review, need)
 
-    def _check(self, answer: Answer, repo: str, action: str, permission: str) -> None:
-        if answer.ok:
-            return
-        if answer.status in (301, 307) and "/repositories/" in answer.headers.get("location", ""):
-            raise renamed(repo)
-        if answer.status < 400:
-            remedy = "That is a redirect: check GITHUB_API_URL."
-        elif answer.status in (401, 403, 404):
-            remedy = self._tokens.remedy(answer.status, repo, permission)
-        else:
-            remedy = next((hint for words, hint in _HINTS.items() if words in answer.complaint), "")
-        raise Refused(f"GitHub refused to {action} {repo} ({answer.complaint}). {remedy}".rstrip())
+
+def _signed(body: str) -> str:
+    signed = body + markers.line("pull")
+    return signed if len(signed) <= markers.LONGEST_BODY else body

@@ -1,15 +1,96 @@
 """The parts of GitHub's JSON that Hushfix reads."""
 
-from pydantic import AwareDatetime, BaseModel, Field
+from typing import Annotated
+
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 
 from engine.domain.forge import PullRequest
+from integrations.github import markers
+from integrations.github.keys import Key
+
+Text = Annotated[str, BeforeValidator(lambda value: value or "")]
+"""GitHub gives null for an empty text."""
 
 
 class Repo(BaseModel):
     full_name: str
     default_branch: str
     private: bool
+    visibility: str | None = None
     clone_url: str
+
+    @property
+    def is_public(self) -> bool:
+        return not self.private and self.visibility != "internal"
+
+
+class User(BaseModel):
+    login: str
+    type: str = "User"
+
+    @property
+    def id(self) -> str:
+        return f"@{self.login.lower()}"
+
+
+GHOST = User(login="ghost")
+Account = Annotated[User, BeforeValidator(lambda value: value or GHOST)]
+"""GitHub gives null for a deleted account."""
+
+
+class Written(BaseModel):
+    id: int
+    user: Account
+    body: Text = ""
+    html_url: str
+
+    def is_ours(self, login: str) -> bool:
+        """A token's owner also writes as themselves, and anyone can copy a marker, so it takes both."""
+        return self.user.id == f"@{login}" and bool(markers.line_of(self.body))
+
+
+class Comment(Written):
+    created_at: AwareDatetime
+    updated_at: AwareDatetime
+
+
+class IssueComment(Comment):
+    issue_url: str
+
+
+class LineComment(Comment):
+    pull_request_url: str
+    pull_request_review_id: int | None = None
+    in_reply_to_id: int | None = None
+    path: str
+    diff_hunk: Text = ""
+    line: int | None = None
+    start_line: int | None = None
+    original_line: int | None = None
+    original_start_line: int | None = None
+    side: str | None = None
+
+
+class Review(Written):
+    state: Annotated[str, BeforeValidator(lambda value: str(value).upper())]
+    submitted_at: AwareDatetime | None = None
+
+    @property
+    def submitted_by_person(self) -> bool:
+        return self.state != "PENDING" and self.user.type != "Bot"
+
+
+class Opening(Comment):
+    """What issues and pull requests have in common."""
+
+    number: int
+    title: str
+    state: str
+    closed_at: AwareDatetime | None = None
+
+
+class Issue(Opening):
+    pull_request: dict[str, object] | None = None
 
 
 class RepoId(BaseModel):
@@ -18,48 +99,56 @@ class RepoId(BaseModel):
 
 class Branch(BaseModel):
     ref: str
+    sha: str
     repo: RepoId | None = None
     """None once a fork is deleted."""
 
 
-class Pull(BaseModel):
-    number: int
-    html_url: str
-    state: str
-    merged_at: str | None
+class Pull(Opening):
+    merged_at: AwareDatetime | None
     draft: bool = False
     head: Branch
     base: Branch
+    mergeable: bool | None = None
+    """None in listings, and while GitHub works it out."""
+    requested_reviewers: list[Account] | None = None
 
-    def comes_from(self, branch: str) -> bool:
-        return self.head.ref == branch and self.head.repo == self.base.repo
+    @property
+    def from_fork(self) -> bool:
+        return self.head.repo != self.base.repo
 
-    def plain(self) -> PullRequest:
+    def plain(self, repo: str) -> PullRequest:
         return PullRequest(
             number=self.number,
             url=self.html_url,
             head=self.head.ref,
             state="open" if self.state == "open" else "merged" if self.merged_at else "closed",
             draft=self.draft,
+            thread_key=str(Key(repo, self.number)),
+            base=self.base.ref,
+            from_fork=self.from_fork,
+            author=self.user.id,
+            title=self.title,
+            body=markers.without(self.body),
         )
 
 
-class User(BaseModel):
+class ChangedFile(BaseModel):
+    filename: str
+    previous_filename: str | None = None
+
+
+class Rule(BaseModel):
     type: str
 
 
-class Review(BaseModel):
-    state: str
-    user: User | None
-    """None once the account is deleted."""
-
-    @property
-    def submitted_by_person(self) -> bool:
-        return self.state.upper() != "PENDING" and not (self.user and self.user.type == "Bot")
+class Switch(BaseModel):
+    enabled: bool
 
 
 class Installation(BaseModel):
     id: int
+    app_slug: str
     permissions: dict[str, str]
 
 

@@ -15,13 +15,15 @@ from github import Auth
 from engine.domain.errors import Refused
 from integrations.github.api import Answer, Api
 from integrations.github.credentials import AppKey, Token
-from integrations.github.payloads import Installation, InstallationToken
+from integrations.github.payloads import Installation, InstallationToken, User
 
 log = structlog.get_logger()
 
 # A Remote promises five minutes; the rest allows for a slow clock.
 _REFRESH_MARGIN = timedelta(minutes=15)
 _NEEDED = {"contents": "Contents", "pull_requests": "Pull requests"}
+# Asked for only where granted: one permission too many, and GitHub mints nothing.
+_WANTED = {"workflows": "write", "issues": "write", "checks": "read", "statuses": "read", "actions": "read"}
 
 
 def renamed(repo: str, new_name: str | None = None) -> Refused:
@@ -32,6 +34,11 @@ def renamed(repo: str, new_name: str | None = None) -> Refused:
 class Tokens(Protocol):
     def get(self, repo: str) -> str: ...
 
+    def login(self, repo: str) -> str: ...
+
+    def lacks(self, repo: str, permission: str) -> bool:
+        """Whether the last token is known to have less of a permission than Hushfix can use."""
+
     def discard(self, repo: str, token: str) -> bool:
         """Forget a token that GitHub rejected, and say whether another can be had."""
 
@@ -40,13 +47,29 @@ class Tokens(Protocol):
 
 
 class PersonalToken:
-    def __init__(self, credential: Token) -> None:
+    def __init__(self, credential: Token, api: Api) -> None:
+        self._api = api
+        self._login = ""
         self._token = credential.value.strip()
         if not re.fullmatch(r"[!-~]+", self._token):
             raise Refused("GITHUB_TOKEN is empty, or holds characters that no token has. Copy it again.")
 
     def get(self, repo: str) -> str:
         return self._token
+
+    def login(self, repo: str) -> str:
+        if not self._login:
+            answer = self._api.send(self._token, "GET", "/user")
+            if not answer.ok:
+                raise Refused(
+                    f"GitHub does not say whose GITHUB_TOKEN is ({answer.complaint}). "
+                    "Set a valid personal access token, or use a GitHub App."
+                )
+            self._login = answer.read(User).login
+        return self._login
+
+    def lacks(self, repo: str, permission: str) -> bool:
+        return False
 
     def discard(self, repo: str, token: str) -> bool:
         return False
@@ -72,6 +95,7 @@ class InstallationTokens:
         self._api = api
         self._tokens: dict[str, InstallationToken] = {}
         self._locks: dict[str, threading.Lock] = {}
+        self._installations: dict[str, Installation] = {}
 
     def get(self, repo: str) -> str:
         with self._lock(repo):
@@ -79,6 +103,15 @@ class InstallationTokens:
             if not held or held.expires_at - datetime.now(UTC) < _REFRESH_MARGIN:
                 held = self._tokens[repo] = self._mint(repo)
             return held.token
+
+    def login(self, repo: str) -> str:
+        if repo not in self._installations:
+            self.get(repo)
+        return f"{self._installations[repo].app_slug}[bot]"
+
+    def lacks(self, repo: str, permission: str) -> bool:
+        known = self._installations.get(repo)
+        return known is not None and known.permissions.get(permission) not in ("write", _WANTED[permission])
 
     def discard(self, repo: str, token: str) -> bool:
         with self._lock(repo):
@@ -104,8 +137,10 @@ class InstallationTokens:
                 "permissions, then accept the change in the installation's settings."
             )
         permissions = {"metadata": "read", **dict.fromkeys(_NEEDED, "write")}
-        if granted.get("workflows") == "write":
-            permissions["workflows"] = "write"
+        for name, level in _WANTED.items():
+            if name in granted:
+                permissions[name] = level if granted[name] == "write" else granted[name]
+        self._installations[repo] = installation
         narrowed = {"repositories": [repo.partition("/")[2]], "permissions": permissions}
         answer = self._as_app(repo, "POST", f"/app/installations/{installation.id}/access_tokens", narrowed)
         minted = answer.read(InstallationToken)

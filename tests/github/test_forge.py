@@ -2,6 +2,7 @@
 
 import asyncio
 from base64 import b64decode
+from dataclasses import replace
 
 import pytest
 from aiohttp import web
@@ -33,13 +34,16 @@ async def test_a_pull_request_is_opened_updated_and_found(github, forge, repo, o
     assert await forge.find_pull("acme/api", "fix") is None
 
     opened = await open_pull(forge, base="develop", draft=True)
-    assert opened == PullRequest(1, f"{github.url}/acme/api/pull/1", "fix", "open", draft=True)
+    author = f"@{await forge.client.login('acme/api')}"
+    url, key = f"{github.url}/acme/api/pull/1", "github:acme/api:1"
+    assert opened == PullRequest(1, url, "fix", "open", True, key, "develop", False, author, "Fix it", "Because.")
+    assert await forge.pull("acme/api", 1) == opened
     [pull] = repo.pulls
-    assert (pull.title, pull.body, pull.base) == ("Fix it", "Because.", "develop")
+    assert (pull.title, pull.body, pull.base) == ("Fix it", "Because.\n\n<!-- hushfix:pull -->", "develop")
 
     await forge.update_pull("acme/api", 1, title="修" * 256, body="é" * 65_536)
     assert (pull.title, pull.body) == ("修" * 256, "é" * 65_536)
-    assert await forge.find_pull("acme/api", "fix") == opened
+    assert await forge.find_pull("acme/api", "fix") == replace(opened, title=pull.title, body=pull.body)
 
 
 async def test_the_newest_pull_request_is_found_in_any_state(forge, repo, open_pull):
