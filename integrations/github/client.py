@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
@@ -86,12 +86,10 @@ class Client:
 
     async def each(
         self, repo: str, path: str, shape: type[T], need: Need, query: Query = _ALL, inside: str = "", size: int = PAGE
-    ) -> AsyncIterator[T]:
+    ) -> AsyncGenerator[T, None]:
         """The items of a listing, which may lie `inside` an object. Pages are fetched as they are reached."""
         for page in count(1):
-            items, listed = await self._get(
-                repo, path, {**query, "per_page": size, "page": page}, need, lambda got: got.read_items(shape, inside)
-            )
+            items, listed = await self._page(repo, path, shape, need, {**query, "per_page": size, "page": page}, inside)
             for item in items:
                 yield item
             # Not the Link header: a full page stays "not modified" when another appears behind it.
@@ -102,6 +100,9 @@ class Client:
         self, repo: str, path: str, shape: type[T], need: Need, query: Query = _ALL, inside: str = ""
     ) -> list[T]:
         return [item async for item in self.each(repo, path, shape, need, query, inside)]
+
+    async def first(self, repo: str, path: str, shape: type[T], need: Need, query: Query, size: int) -> list[T]:
+        return (await self._page(repo, path, shape, need, {**query, "per_page": size, "page": 1}, ""))[0]
 
     async def write(self, repo: str, method: str, path: str, need: Need, body: dict[str, Any] | None = None) -> Answer:
         return self.check(await self.send(repo, method, path, body=body), repo, need)
@@ -148,6 +149,11 @@ class Client:
             remedy = next((hint for words, hint in _HINTS.items() if words in answer.complaint), "")
         kind = {403: Forbidden, 404: Missing, 410: Missing}.get(answer.status, Refused)
         raise kind(f"GitHub refused to {need.action} {repo} ({answer.complaint}). {remedy}".rstrip())
+
+    async def _page(
+        self, repo: str, path: str, shape: type[T], need: Need, query: dict[str, Any], inside: str
+    ) -> tuple[list[T], int]:
+        return await self._get(repo, path, query, need, lambda answer: answer.read_items(shape, inside))
 
     async def _get(self, repo: str, path: str, query: dict[str, Any], need: Need, read: Callable[[Answer], T]) -> T:
         address = f"{repo}{path}?{query}"

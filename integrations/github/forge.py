@@ -10,8 +10,8 @@ from integrations.github.client import PAGE, Client, Forbidden, Missing, Need
 from integrations.github.credentials import AppKey, Token
 
 _LONGEST_TITLE = 256
-_READ_PULLS, _WRITE_PULLS = "Pull requests: read", "Pull requests: write"
-_LIST_PULLS = Need("list pull requests of", _READ_PULLS)
+READ_PULLS, _WRITE_PULLS = "Pull requests: read", "Pull requests: write"
+_LIST_PULLS = Need("list pull requests of", READ_PULLS)
 
 
 class GitHubForge:
@@ -40,19 +40,13 @@ class GitHubForge:
         return (await read_pull(self.client, repo, number)).plain(repo)
 
     async def pulls_since(self, repo: str, since: float) -> list[PullRequest]:
-        found: list[PullRequest] = []
         newest_first = {"state": "all", "sort": "created", "direction": "desc"}
-        async for pull in self.client.each(repo, "/pulls", payloads.Pull, _LIST_PULLS, newest_first):
-            # GitHub's times are whole seconds.
-            if pull.created_at.timestamp() < int(since + self.client.gauges.skew):
-                break
-            found.append(pull.plain(repo))
-            if len(found) == PAGE:
-                break
-        return found
+        pulls = await self.client.first(repo, "/pulls", payloads.Pull, _LIST_PULLS, newest_first, PAGE)
+        earliest = int(since + self.client.gauges.skew)  # GitHub's times are whole seconds.
+        return [pull.plain(repo) for pull in pulls if pull.created_at.timestamp() >= earliest]
 
     async def changed_files(self, repo: str, number: int) -> list[str]:
-        need = Need(f"list the files of pull request {number} of", _READ_PULLS)
+        need = Need(f"list the files of pull request {number} of", READ_PULLS)
         files = await self.client.every(repo, f"/pulls/{number}/files", payloads.ChangedFile, need)
         return [name for file in files for name in (file.filename, file.previous_filename) if name]
 
@@ -117,12 +111,12 @@ class GitHubForge:
 
 
 async def read_pull(client: Client, repo: str, number: int) -> payloads.Pull:
-    need = Need(f"read pull request {number} of", _READ_PULLS)
+    need = Need(f"read pull request {number} of", READ_PULLS)
     return await client.get(repo, f"/pulls/{number}", payloads.Pull, need)
 
 
 async def read_reviews(client: Client, repo: str, number: int) -> list[payloads.Review]:
-    need = Need(f"list the reviews of pull request {number} of", _READ_PULLS)
+    need = Need(f"list the reviews of pull request {number} of", READ_PULLS)
     return await client.every(repo, f"/pulls/{number}/reviews", payloads.Review, need)
 
 

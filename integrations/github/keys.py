@@ -50,6 +50,12 @@ class Key:
     def thread(self) -> "Key":
         return Key(self.repo, self.number)
 
+    @property
+    def numbered(self) -> int:
+        if self.number is None:
+            raise Refused(f"The base branch of {self.repo} is no issue or pull request, and takes no comments.")
+        return self.number
+
     def __str__(self) -> str:
         thread = f"{SOURCE}:{self.repo}:{'branch' if self.number is None else self.number}"
         return f"{thread}:{self.part}:{self.id}" if self.part else thread

@@ -1,6 +1,7 @@
 """The parts of GitHub's JSON that Hushfix reads."""
 
-from typing import Annotated
+from datetime import datetime
+from typing import Annotated, ClassVar
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 
@@ -8,8 +9,8 @@ from engine.domain.forge import PullRequest
 from integrations.github import markers
 from integrations.github.keys import Key
 
-Text = Annotated[str, BeforeValidator(lambda value: value or "")]
-"""GitHub gives null for an empty text."""
+Text = Annotated[str, BeforeValidator(lambda value: str(value or "").replace("\0", ""))]
+"""GitHub gives null for an empty text, and PostgreSQL stores no NUL."""
 
 
 class Repo(BaseModel):
@@ -38,8 +39,20 @@ Account = Annotated[User, BeforeValidator(lambda value: value or GHOST)]
 """GitHub gives null for a deleted account."""
 
 
-class Written(BaseModel):
+class Permission(BaseModel):
+    permission: str
+
+
+class Identified(BaseModel):
     id: int
+
+
+class Reaction(Identified):
+    user: Account
+    content: str
+
+
+class Written(Identified):
     user: Account
     body: Text = ""
     html_url: str
@@ -57,6 +70,14 @@ class Comment(Written):
 class IssueComment(Comment):
     issue_url: str
 
+    @property
+    def number(self) -> int:
+        return int(self.issue_url.rpartition("/")[2])
+
+    @property
+    def is_pull(self) -> bool:
+        return self.html_url.split("/")[-2] == "pull"
+
 
 class LineComment(Comment):
     pull_request_url: str
@@ -69,6 +90,11 @@ class LineComment(Comment):
     original_line: int | None = None
     original_start_line: int | None = None
     side: str | None = None
+    is_pull: ClassVar[bool] = True
+
+    @property
+    def number(self) -> int:
+        return int(self.pull_request_url.rpartition("/")[2])
 
 
 class Review(Written):
@@ -84,23 +110,30 @@ class Opening(Comment):
     """What issues and pull requests have in common."""
 
     number: int
-    title: str
+    title: Text
     state: str
     closed_at: AwareDatetime | None = None
 
 
 class Issue(Opening):
     pull_request: dict[str, object] | None = None
+    assignees: list[Account] | None = None
+
+    @property
+    def is_pull(self) -> bool:
+        return self.pull_request is not None
 
 
-class RepoId(BaseModel):
-    id: int
+class IssueEvent(Identified):
+    event: str
+    created_at: AwareDatetime
+    assignee: User | None = None
 
 
 class Branch(BaseModel):
     ref: str
     sha: str
-    repo: RepoId | None = None
+    repo: Identified | None = None
     """None once a fork is deleted."""
 
 
@@ -112,6 +145,7 @@ class Pull(Opening):
     mergeable: bool | None = None
     """None in listings, and while GitHub works it out."""
     requested_reviewers: list[Account] | None = None
+    is_pull: ClassVar[bool] = True
 
     @property
     def from_fork(self) -> bool:
@@ -131,6 +165,42 @@ class Pull(Opening):
             title=self.title,
             body=markers.without(self.body),
         )
+
+
+class Sha(BaseModel):
+    sha: str
+
+
+class BranchHead(BaseModel):
+    commit: Sha
+
+
+class Signature(BaseModel):
+    name: Text = ""
+    date: AwareDatetime | None = None
+
+
+class GitCommit(BaseModel):
+    message: Text
+    author: Signature | None = None
+    committer: Signature | None = None
+
+
+class Commit(Sha):
+    commit: GitCommit
+    parents: list[Sha]
+
+    @property
+    def author_name(self) -> str:
+        return (self.commit.author or Signature()).name[:100] or "an unnamed author"
+
+    @property
+    def subject(self) -> str:
+        return self.commit.message.partition("\n")[0][:200]
+
+    @property
+    def committed_at(self) -> datetime | None:
+        return (self.commit.committer or Signature()).date
 
 
 class ChangedFile(BaseModel):
