@@ -50,7 +50,7 @@ async def test_the_newest_pull_request_is_found_in_any_state(forge, repo, open_p
     branch = "hushfix/a+b&c#1"
     await repo.commit({"b": "1"}, "Odd name", branch=branch)
     await open_pull(forge, branch=branch)
-    repo.close(repo.pulls[0])
+    await repo.close(repo.pulls[0])
     assert (await forge.find_pull("acme/api", branch)).state == "closed"
 
     assert (await open_pull(forge, branch=branch)).number == 2
@@ -146,12 +146,12 @@ async def test_an_invalid_update_is_refused(token_forge, repo):
 async def test_only_a_persons_submitted_review_counts_on_whatever_page(forge, repo):
     pull = repo.open_pull("fix")
     assert not await forge.is_reviewed("acme/api", 1)
-    repo.review(pull, state="PENDING")
+    await repo.review(pull, state="PENDING")
     for _ in range(100):
-        repo.review(pull, author="linter[bot]")
+        await repo.review(pull, author="linter[bot]")
     assert not await forge.is_reviewed("acme/api", 1)
 
-    repo.review(pull, state="CHANGES_REQUESTED")
+    await repo.review(pull, state="CHANGES_REQUESTED")
     assert await forge.is_reviewed("acme/api", 1)
 
 

@@ -66,11 +66,11 @@ async def test_every_request_and_answer_fits_the_description(
         opened = await open_pull(forge, draft=True)
         await forge.update_pull("acme/api", opened.number, title="T", body="")
         github.expire_tokens()
-        repo.review(repo.pulls[-1], state="PENDING")
-        repo.review(repo.pulls[-1], author="linter[bot]")
+        await repo.review(repo.pulls[-1], state="PENDING")
+        await repo.review(repo.pulls[-1], author="linter[bot]")
         await forge.is_reviewed("acme/api", opened.number)
         await forge.find_pull("acme/api", "fix")
-        repo.close(repo.pulls[-1])
+        await repo.close(repo.pulls[-1])
         for change in {"branch": "unpushed"}, {"body": "x" * 65_537}, {"repo": "acme/missing"}:
             with pytest.raises(Refused):
                 await open_pull(forge, **change)

@@ -10,10 +10,11 @@ import jwt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from integrations.standins.github.repo import Repo
+from integrations.standins.github.hosted import Hosted
 
 APP_ID = 4242
 APP_SLUG = "hushfix"
+APP_LOGIN = f"{APP_SLUG}[bot]"
 _LONGEST_JWT_SECONDS = 600
 
 
@@ -53,7 +54,7 @@ class Grant:
 
     login: str
     permissions: dict[str, str]
-    repos: list[Repo] | None = None
+    repos: list[Hosted] | None = None
     """None is every repository."""
     expires: float = float("inf")
 
@@ -61,13 +62,13 @@ class Grant:
     def is_app(self) -> bool:
         return self.login.endswith("[bot]")
 
-    def reaches(self, repo: Repo) -> bool:
+    def reaches(self, repo: Hosted) -> bool:
         return (self.repos is None or repo in self.repos) and (repo.app_installed or not self.is_app)
 
-    def sees(self, repo: Repo) -> bool:
+    def sees(self, repo: Hosted) -> bool:
         return not repo.private or self.reaches(repo)
 
-    def may(self, repo: Repo, permission: str, level: str) -> bool:
+    def may(self, repo: Hosted, permission: str, level: str) -> bool:
         if level == "read" and not repo.private:
             return True
         return self.reaches(repo) and covers(self.permissions, permission, level)
@@ -78,7 +79,8 @@ ANONYMOUS = Grant("", {}, repos=[])
 
 class Access:
     def __init__(self, token: str) -> None:
-        usual = {"metadata": "read", "contents": "write", "pull_requests": "write"}
+        usual = dict.fromkeys(["metadata", "checks", "statuses", "actions"], "read")
+        usual |= dict.fromkeys(["contents", "pull_requests", "issues"], "write")
         self.personal = Grant("token-owner", dict(usual))
         self.app_permissions = dict(usual)
         self.token_lifetime = 3600.0
@@ -89,9 +91,9 @@ class Access:
         grant = self.personal if token == self._token else self.minted.get(token)
         return grant if grant and grant.expires > time.time() else None
 
-    def mint(self, repos: list[Repo], permissions: Mapping[str, str]) -> tuple[str, Grant]:
+    def mint(self, repos: list[Hosted], permissions: Mapping[str, str]) -> tuple[str, Grant]:
         # The long form, with dots, that GitHub has issued since 2026.
         token = f"ghs_{APP_ID}_" + ".".join(secrets.token_urlsafe(size) for size in (24, 120, 64))
         expires = time.time() + self.token_lifetime
-        self.minted[token] = Grant(f"{APP_SLUG}[bot]", {**permissions, "metadata": "read"}, repos, expires)
+        self.minted[token] = Grant(APP_LOGIN, {**permissions, "metadata": "read"}, repos, expires)
         return token, self.minted[token]

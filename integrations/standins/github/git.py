@@ -7,6 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+Identity = tuple[str, str]
+"""A name and an email address."""
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+
 # No HOME either, so the user's ignore and attribute files stay unread.
 _ENVIRONMENT = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -20,6 +25,7 @@ _SETTINGS = [
     "gc.auto=0",
     "maintenance.auto=false",
     "receive.autoGc=false",
+    "receive.hideRefs=refs/pull",
     "uploadpack.allowAnySHA1InWant=true",
     "uploadpack.allowFilter=true",
 ]
@@ -57,7 +63,9 @@ async def create(bare: Path, branch: str, source: Mapping[str, str] | Path) -> N
         await _commit_folder(bare, branch, source.resolve(), ["add", "--all"], "Initial commit", parent=None)
 
 
-async def commit_files(bare: Path, branch: str, files: Mapping[str, str], message: str, parent: str | None) -> str:
+async def commit_files(
+    bare: Path, branch: str, files: Mapping[str, str], message: str, parent: str | None, author: Identity | None = None
+) -> str:
     with TemporaryDirectory() as scratch:
         folder = Path(scratch).resolve()
         for name, text in files.items():
@@ -67,7 +75,7 @@ async def commit_files(bare: Path, branch: str, files: Mapping[str, str], messag
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text.encode())
         overlay = ["-c", "core.fileMode=false", "add", "--force", "--ignore-removal", "."]
-        return await _commit_folder(bare, branch, folder, overlay, message, parent)
+        return await _commit_folder(bare, branch, folder, overlay, message, parent, author)
 
 
 async def merge(bare: Path, base: str, commit: str, message: str) -> None:
@@ -78,13 +86,29 @@ async def merge(bare: Path, base: str, commit: str, message: str) -> None:
         await run_git(clone, "push", "origin", f"HEAD:refs/heads/{base}")
 
 
+async def merges_cleanly(bare: Path, base: str, head: str) -> bool:
+    try:
+        await run_git(bare, "merge-tree", "--write-tree", base, head)
+    except GitError as error:
+        if "CONFLICT" not in str(error) and "unrelated histories" not in str(error):
+            raise
+        return False
+    return True
+
+
 async def _init(bare: Path, branch: str) -> None:
     bare.mkdir(parents=True)
     await run_git(bare, "init", "--bare", "--template=", f"--initial-branch={branch}")
 
 
 async def _commit_folder(
-    bare: Path, branch: str, folder: Path, add: list[str], message: str, parent: str | None
+    bare: Path,
+    branch: str,
+    folder: Path,
+    add: list[str],
+    message: str,
+    parent: str | None,
+    author: Identity | None = None,
 ) -> str:
     with TemporaryDirectory() as scratch:
         env = {"GIT_DIR": str(bare), "GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": f"{scratch}/index"}
@@ -93,7 +117,8 @@ async def _commit_folder(
         await run_git(folder, *add, env=env)
         tree = (await run_git(folder, "write-tree", env=env)).decode().strip()
     parents = ["-p", parent] if parent else []
-    commit = (await run_git(bare, "commit-tree", tree, *parents, "-m", message)).decode().strip()
+    env = {"GIT_AUTHOR_NAME": author[0], "GIT_AUTHOR_EMAIL": author[1]} if author else {}
+    commit = (await run_git(bare, "commit-tree", tree, *parents, "-m", message, env=env)).decode().strip()
     await run_git(bare, "update-ref", f"refs/heads/{branch}", commit)
     return commit
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
+from itertools import count
 from pathlib import Path
 from typing import Literal
 from uuid import uuid4
@@ -11,12 +12,14 @@ from uuid import uuid4
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from integrations.standins.github import git, payloads
+from integrations.standins.github import git, rest
 from integrations.standins.github.access import APP_ID, Access, app_key_pem
+from integrations.standins.github.hosted import find_repo
+from integrations.standins.github.payloads.basics import API_PATH, error
+from integrations.standins.github.quota import Quota
 from integrations.standins.github.repo import Repo
-from integrations.standins.github.rest import RestApi
 from integrations.standins.github.smart_http import SmartHttp
-from integrations.standins.server import LoopbackServer
+from integrations.standins.github.webhooks import WebhookSender
 
 Failure = int | Literal["rate_limit", "lost_answer"]
 
@@ -31,8 +34,8 @@ class _Fault:
     times: int
 
 
-class GitHubStandin(LoopbackServer):
-    """The token and the App start with write access to contents and pull requests, not to workflows."""
+class GitHubStandin(WebhookSender):
+    """The token and the App may write contents, issues and pull requests and read CI, but not write workflows."""
 
     def __init__(self, folder: Path, token: str = "ghp_" + "standin00" * 4) -> None:
         super().__init__()
@@ -43,13 +46,25 @@ class GitHubStandin(LoopbackServer):
         self.calls: list[tuple[str, str]] = []
         self._folder = folder.resolve()
         self._faults: list[_Fault] = []
-        self.app.middlewares.append(self._record_and_fail)
-        self.app.add_routes(RestApi(self.repos, self.access).routes())
+        self._repo_ids = count(1)
+        self._quota = Quota(self.access)
+        self.app.middlewares.extend([self._record_and_fail, self._quota.meter])
+        rest.serve(self.app, self.repos, self.access)
         self.app.add_routes(SmartHttp(self.repos, self.access, self._folder / "hooks").routes())
 
     @property
     def api_url(self) -> str:
-        return self.url + payloads.API_PATH
+        return self.url + API_PATH
+
+    @property
+    def login(self) -> str:
+        """The token's user. The App writes as `hushfix[bot]`."""
+        return self.access.personal.login
+
+    @property
+    def counted(self) -> int:
+        """How many of the `calls` cost primary quota."""
+        return self._quota.counted
 
     @property
     def private_key(self) -> str:
@@ -61,10 +76,26 @@ class GitHubStandin(LoopbackServer):
         """Host some files, a folder as `git add -A` sees it, or the history of a repository's HEAD."""
         path = self._folder / f"{name}-{uuid4().hex[:8]}.git"
         await git.create(path, default_branch, source)
-        repo = Repo(self, len(self.repos) + 1, name, path, private, default_branch)
+        repo = Repo(self, next(self._repo_ids), name, path, private, default_branch)
+        repo.heads = await repo.branches()
         self.repos.append(repo)
-        await repo.pushed()
+        self.changed()
         return repo
+
+    def remove_repo(self, name: str) -> None:
+        removed = find_repo(self.repos, name)
+        if not removed:
+            raise ValueError(f"There is no repository {name}")
+        removed.sends_webhooks = False
+        self.repos[:] = [repo for repo in self.repos if repo is not removed]
+        self.changed()
+
+    def revoke(self, permission: str) -> None:
+        """Take a permission from the token, the App, and the tokens that the App has minted."""
+        self.access.app_permissions.pop(permission, None)
+        for grant in (self.access.personal, *self.access.minted.values()):
+            grant.permissions.pop(permission, None)
+        self.changed()
 
     def expire_tokens(self) -> None:
         """Every installation token minted so far is now past its hour."""
@@ -90,8 +121,8 @@ class GitHubStandin(LoopbackServer):
                     return _error(403, "API rate limit exceeded", limit)
                 case status:
                     return _error(status, HTTPStatus(status).phrase, {})
-        except git.GitError as error:
-            return web.Response(status=500, text=str(error))
+        except git.GitError as failure:
+            return web.Response(status=500, text=str(failure))
         finally:
             self.changed()
 
@@ -107,7 +138,7 @@ class GitHubStandin(LoopbackServer):
 
 
 def _error(status: int, message: str, headers: Mapping[str, str]) -> web.Response:
-    return web.json_response(text=payloads.error(status, message), status=status, headers=headers)
+    return web.json_response(text=error(status, message), status=status, headers=headers)
 
 
 async def _lose_answer(request: web.Request, handler: Handler) -> web.StreamResponse:

@@ -1,13 +1,15 @@
 """Clone, fetch and push over git's smart HTTP protocol, served by git itself."""
 
 from base64 import b64decode
+from collections.abc import Sequence
 from pathlib import Path
 
 from aiohttp import web
 
+from integrations.standins.github import lifecycle
 from integrations.standins.github.access import ANONYMOUS, Access, Grant
 from integrations.standins.github.git import GitError, run_git
-from integrations.standins.github.repo import Repo, find_repo
+from integrations.standins.github.hosted import Hosted, find_repo
 
 _FETCH, _PUSH = "git-upload-pack", "git-receive-pack"
 
@@ -26,7 +28,7 @@ done
 
 
 class SmartHttp:
-    def __init__(self, repos: list[Repo], access: Access, hooks: Path) -> None:
+    def __init__(self, repos: Sequence[Hosted], access: Access, hooks: Path) -> None:
         self._repos = repos
         self._access = access
         self._hooks = hooks
@@ -45,6 +47,7 @@ class SmartHttp:
         if service not in (_FETCH, _PUSH):
             raise web.HTTPForbidden(text="Please upgrade your git client.")
         repo, _ = self._admit(request, service)
+        await repo.index_pulls()
         command = [service.removeprefix("git-"), "--stateless-rpc", "--advertise-refs", "."]
         refs = await run_git(repo.path, *command, env=_protocol(request))
         banner = f"# service={service}\n"
@@ -66,10 +69,10 @@ class SmartHttp:
         except GitError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         if service == _PUSH:
-            await repo.pushed()
+            await lifecycle.pushed(repo, grant.login)
         return web.Response(body=result, content_type=f"application/x-{service}-result")
 
-    def _admit(self, request: web.Request, service: str) -> tuple[Repo, Grant]:
+    def _admit(self, request: web.Request, service: str) -> tuple[Hosted, Grant]:
         header = request.headers.get("Authorization")
         grant = self._access.grant(_password(header)) if header else ANONYMOUS
         name = f"{request.match_info['owner']}/{request.match_info['repo'].removesuffix('.git')}"

@@ -201,7 +201,7 @@ async def test_silent_work_pauses_at_the_limit_of_unreviewed_pull_requests(team)
     (notice,) = team.told(ADMIN)
     assert len(team.repo.pulls) == 1 and "paused" in notice.text and "#1" in notice.text
 
-    team.repo.review(team.repo.pulls[0])
+    await team.repo.review(team.repo.pulls[0])
     await team.slack.say(SUPPORT, DEV, "the fourth bug")
     await team.quiet()
     assert len(team.repo.pulls) == 2

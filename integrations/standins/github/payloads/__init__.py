@@ -1,0 +1,1 @@
+"""The stand-in's state as GitHub's JSON, with every field that GitHub always sends."""
