@@ -1,6 +1,7 @@
 """A cache of lookups that expire, and that concurrent callers share."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
@@ -31,10 +32,10 @@ class Cache(Generic[T]):
         self._entries.pop(key, None)
         self._loading.pop(key, None)
 
-    async def get(self, key: str) -> T:
+    async def get(self, key: str, max_age: float = math.inf) -> T:
         while True:
             entry = self._entries.get(key)
-            if entry and time.monotonic() - entry[0] < self._lifetime:
+            if entry and time.monotonic() - entry[0] < min(self._lifetime, max_age):
                 return entry[1]
             await asyncio.shield(self._loading.get(key) or self._start(key))
             # No entry, or the same one, means that the lookup was disowned meanwhile.

@@ -13,6 +13,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 from engine.domain.errors import Refused, Unavailable
 
 PAGE_SIZE = 200
+LARGEST_PAGE = 999
 _DEFAULT_RETRY_AFTER = 30.0
 
 _THROTTLED = {"ratelimited", "rate_limited"}

@@ -19,6 +19,10 @@ class Identity:
     bot_id: str
     workspace_url: str
 
+    def wrote(self, user_id: str | None, bot_id: str | None) -> bool:
+        """Whether a message with these ids is the bot's own. A shared file's has no `bot_id`."""
+        return user_id == self.user_id or bot_id == self.bot_id
+
     def rules_out(self, organisation: str | None) -> bool:
         """Whether the team or enterprise id on an event shows that its sender is not one of us."""
         if organisation in (None, "", self.team_id, self.enterprise_id):
@@ -43,7 +47,8 @@ async def identify(client: SlackClient, uses_groups: bool) -> Identity:
     if answer.get("is_enterprise_install"):
         raise Refused("The app is installed across an organisation. Install it in one workspace instead.")
     if (granted := answer.headers.get("x-oauth-scopes")) is not None:
-        needed = set(SCOPES) if uses_groups else set(SCOPES) - {"usergroups:read"}
+        # Without files:read only files are lost, and each download says so.
+        needed = set(SCOPES) - {"files:read"} - (set() if uses_groups else {"usergroups:read"})
         if missing := needed - {scope.strip() for scope in granted.split(",")}:
             raise Refused(
                 f"The Slack app lacks these bot scopes: {', '.join(sorted(missing))}. "

@@ -10,7 +10,9 @@ from slack_bolt.response import BoltResponse
 from slack_sdk.web.async_client import AsyncWebClient
 
 from bot.slack import manifest, posts
-from bot.slack.payloads import NEW_CONTENT, Click, Decision, Json, Malformed, Message, Named, parse
+from bot.slack.audiences import Audiences
+from bot.slack.messages import Messages
+from bot.slack.payloads import Click, Decision, Json, Malformed, Move, Named, parse
 from bot.slack.source import SlackSource
 from engine.domain.errors import Refused, Unavailable
 from engine.domain.source import Intake
@@ -57,23 +59,32 @@ def build_bolt_app(source: SlackSource, intake: Intake) -> AsyncApp:
         attaching_conversation_kwargs_enabled=False,
     )
 
+    messages, audiences = Messages(source, intake), Audiences(source, intake)
+
     @app.event(_one_of("message", "app_mention"))
     async def on_message(event: Json, body: Json) -> None:
         if event.get("subtype") in _CHANNEL_SUBTYPES:
-            source.channels.forget(_channel_id(event))
-        # Editing a mention fires app_mention again, with no subtype.
-        if event.get("subtype") in NEW_CONTENT and not event.get("edited"):
-            external = bool(body.get("is_ext_shared_channel"))
-            await intake.receive(await source.triggers.from_event(parse(Message, event), external))
+            await audiences.channel_changed(_channel_id(event))
+        else:
+            await messages.on_event(event, external=bool(body.get("is_ext_shared_channel")))
 
-    @app.event(_one_of(*manifest.CHANNEL_EVENTS))
-    async def on_channel_change(event: Json) -> None:
+    @app.event(_one_of(*manifest.RENAME_EVENTS))
+    async def on_rename(event: Json) -> None:
         source.channels.forget(_channel_id(event))
+
+    @app.event(_one_of(*manifest.SHARING_EVENTS))
+    async def on_sharing(event: Json) -> None:
+        await audiences.channel_changed(_channel_id(event))
+
+    @app.event(_one_of(*manifest.MEMBER_EVENTS))
+    async def on_move(event: Json) -> None:
+        move = parse(Move, event)
+        await audiences.member_moved(move.channel, move.user, joined=event["type"] == "member_joined_channel")
 
     @app.event(_one_of(*manifest.USER_EVENTS))
     async def on_user_change(event: Json) -> None:
         parse(Named, event.get("user"))
-        await source.people.user_changed(event["user"])
+        await audiences.user_changed(event["user"])
 
     @app.event(_one_of(*manifest.GROUP_EVENTS))
     async def on_group_change() -> None:

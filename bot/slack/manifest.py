@@ -25,14 +25,9 @@ SCOPES = (
     "users:read",
 )
 
-CHANNEL_EVENTS = (
-    "channel_rename",
-    "channel_shared",
-    "channel_unshared",
-    "group_rename",
-    "member_joined_channel",
-    "member_left_channel",
-)
+RENAME_EVENTS = ("channel_rename", "group_rename")
+SHARING_EVENTS = ("channel_shared", "channel_unshared")
+MEMBER_EVENTS = ("member_joined_channel", "member_left_channel")
 USER_EVENTS = ("team_join", "user_change")
 GROUP_EVENTS = ("subteam_members_changed", "subteam_updated")
 _MESSAGE_EVENTS = ("app_mention", "message.channels", "message.groups", "message.im", "message.mpim")
@@ -41,7 +36,7 @@ _MESSAGE_EVENTS = ("app_mention", "message.channels", "message.groups", "message
 def manifest(request_url: str | None = None) -> dict[str, Any]:
     """For Socket Mode, or for HTTP if `request_url` gives the public address of /slack/events."""
     address = {"request_url": request_url} if request_url else {}
-    events = [*_MESSAGE_EVENTS, *CHANNEL_EVENTS, *USER_EVENTS, *GROUP_EVENTS]
+    events = [*_MESSAGE_EVENTS, *RENAME_EVENTS, *SHARING_EVENTS, *MEMBER_EVENTS, *USER_EVENTS, *GROUP_EVENTS]
     return {
         "display_information": {
             "name": BOT_NAME,

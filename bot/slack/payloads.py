@@ -29,6 +29,10 @@ class BotProfile(BaseModel):
     app_id: str | None = None
 
 
+class _Edit(BaseModel):
+    ts: Timestamp
+
+
 class Message(BaseModel):
     ts: Timestamp
     thread_ts: Timestamp | None = None
@@ -45,6 +49,7 @@ class Message(BaseModel):
     blocks: list[Json] | None = None
     attachments: list[Json] | None = None
     files: list[Json] | None = None
+    edited: _Edit | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -58,6 +63,27 @@ class Message(BaseModel):
         if not (self.user or self.bot_id):
             raise ValueError("a message needs a user or a bot_id")
         return self
+
+
+class Change(BaseModel):
+    ts: Timestamp
+    """Of the change, not of the message."""
+    channel: Id
+    channel_type: str | None = None
+    message: Json
+    previous_message: Json | None = None
+
+
+class Deletion(BaseModel):
+    channel: Id
+    deleted_ts: Timestamp
+
+
+class Move(BaseModel):
+    """Someone joins or leaves a channel."""
+
+    channel: Id
+    user: Id
 
 
 class _Event(BaseModel):

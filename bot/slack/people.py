@@ -1,9 +1,10 @@
 """Who is who: members, guests, other organisations, bots and user groups."""
 
 import asyncio
+import math
 import time
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import structlog
@@ -13,27 +14,17 @@ from bot.slack.client import PAGE_SIZE, SlackClient, SlackRefused, next_cursor
 from bot.slack.identity import Identity
 from bot.slack.manifest import BOT_NAME
 from bot.slack.payloads import Message
+from bot.slack.person import Person, as_person, as_sender
 from engine.domain.errors import Unavailable
 from engine.domain.source import Sender, SenderKind
 
 log = structlog.get_logger()
 
-_SLACKBOT = "USLACKBOT"
 _ROSTER_PATIENCE = 60.0
+_RECHECK_PATIENCE = 2.0
 # A name is a nicety, so an event waits for only a few, and not for long.
 _NAMES_PER_MESSAGE = 5
 _NAME_PATIENCE = 0.5
-
-
-@dataclass(frozen=True, slots=True)
-class Person:
-    id: str
-    name: str
-    guest: bool = False
-    """A guest, or someone from another organisation."""
-    deactivated: bool = False
-    is_bot: bool = False
-    bot_id: str | None = None
 
 
 class People:
@@ -44,7 +35,7 @@ class People:
         self._self = Sender(me.user_id, BOT_NAME, SenderKind.SELF, frozenset({me.bot_id}))
         self._people = Cache(self._load_person, lifetime)
         self._groups = Cache(self._load_group, lifetime)
-        # One entry: the time at which users.list was last read to its end.
+        # One entry, once users.list has been read to its end: whether it is short.
         self._roster = Cache(self._load_roster, lifetime)
         self._maybe_guests: set[str] = set()
 
@@ -55,12 +46,18 @@ class People:
     async def refresh(self) -> None:
         await asyncio.gather(self._roster.refresh(""), *map(self._groups.refresh, self.user_groups))
 
-    async def get(self, user_id: str) -> Person:
-        return await self._people.get(user_id)
+    async def get(self, user_id: str, max_age: float = math.inf) -> Person:
+        return await self._people.get(user_id, max_age)
+
+    async def recheck_guests(self, max_age: float) -> None:
+        """Only in a small workspace, where one quick call tells. A large one relies on events and on `refresh`."""
+        if self._roster.peek(""):
+            with suppress(TimeoutError, Unavailable):
+                await asyncio.wait_for(self._roster.get("", max_age), _RECHECK_PATIENCE)
 
     async def author(self, message: Message) -> Sender:
         user_id = message.user
-        if user_id == self._me.user_id or message.bot_id == self._me.bot_id:
+        if self._me.wrote(user_id, message.bot_id):
             return self._self
         person = await self._people.get(user_id) if user_id else None
         foreign = self._me.rules_out(message.user_team or message.team)
@@ -86,7 +83,7 @@ class People:
             return await self._current_bot(sender_id)
         groups = asyncio.gather(*map(self._groups.refresh, self.user_groups))
         person, members = await asyncio.gather(self._people.refresh(sender_id), groups)
-        return _as_sender(person, self._me.rules_out(organisation), zip(self.user_groups, members, strict=True))
+        return as_sender(person, self._me.rules_out(organisation), zip(self.user_groups, members, strict=True))
 
     def name(self, user_id: str) -> str | None:
         if user_id == self._me.user_id:
@@ -103,7 +100,7 @@ class People:
 
     async def learn(self, user_ids: Collection[str]) -> None:
         """Make these people known to `has_guest`. Only those whom the roster lacks cost a call each."""
-        if any(self._people.peek(user_id) is None for user_id in user_ids) and not self._roster.peek(""):
+        if any(self._people.peek(user_id) is None for user_id in user_ids) and self._roster.peek("") is None:
             try:
                 await asyncio.wait_for(self._roster.get(""), _ROSTER_PATIENCE)
             except TimeoutError:
@@ -116,19 +113,23 @@ class People:
         suspects = map(self._people.peek, self._maybe_guests & user_ids)
         return any(person is None or (person.guest and not person.deactivated) for person in suspects)
 
-    async def user_changed(self, user: dict[str, Any]) -> None:
+    def was_ever_guest(self, user_id: str) -> bool:
+        return user_id in self._maybe_guests
+
+    async def user_changed(self, user: dict[str, Any]) -> Person:
         # Most of these events are about a status or a picture. The others may be late or out of
         # order, so they only prompt a lookup.
-        if self._person(user) != self._people.peek(user["id"]):
-            self._people.forget(user["id"])
-            await self._people.get(user["id"])
+        if (person := self._person(user)) == self._people.peek(person.id):
+            return person
+        self._people.forget(person.id)
+        return await self._people.get(person.id)
 
     def groups_changed(self) -> None:
         for group_id in self.user_groups:
             self._groups.forget(group_id)
 
     async def _sender(self, person: Person, foreign: bool) -> Sender:
-        return _as_sender(person, foreign, [(group, await self._groups.get(group)) for group in self.user_groups])
+        return as_sender(person, foreign, [(group, await self._groups.get(group)) for group in self.user_groups])
 
     async def _current_bot(self, bot_id: str) -> Sender:
         try:
@@ -142,20 +143,7 @@ class People:
         return Sender(bot_id, bot.get("name") or bot_id, kind, aliases)
 
     def _person(self, user: dict[str, Any]) -> Person:
-        profile = user.get("profile") or {}
-        enterprise = (user.get("enterprise_user") or {}).get("enterprise_id")
-        ours = user.get("team_id") == self._me.team_id or (enterprise and enterprise == self._me.enterprise_id)
-        restricted = user.get("is_restricted") or user.get("is_ultra_restricted") or user.get("is_stranger")
-        slackbot = user["id"] == _SLACKBOT
-        person = Person(
-            id=user["id"],
-            name=profile.get("display_name") or profile.get("real_name") or user.get("name") or user["id"],
-            guest=bool(restricted or not ours) and not slackbot,
-            deactivated=bool(user.get("deleted")),
-            # Slackbot says whatever anyone puts in a reminder, and is not flagged as a bot.
-            is_bot=bool(user.get("is_bot")) or slackbot,
-            bot_id=profile.get("bot_id"),
-        )
+        person = as_person(user, self._me)
         if person.guest:
             self._maybe_guests.add(person.id)
         return person
@@ -176,7 +164,7 @@ class People:
             log.warning("slack user group counts as empty", group=group_id, reason=str(refusal))
             return frozenset()
 
-    async def _load_roster(self, _: str) -> float:
+    async def _load_roster(self, _: str) -> bool:
         cursor = None
         while True:
             asked_at = time.monotonic()
@@ -190,14 +178,6 @@ class People:
                 continue
             for user in page["members"]:
                 self._people.put(user["id"], self._person(user), asked_at)
-            if not (cursor := next_cursor(page)):
-                return asked_at
-
-
-def _as_sender(person: Person, foreign: bool, groups: Iterable[tuple[str, frozenset[str]]]) -> Sender:
-    if foreign or person.guest or person.deactivated:
-        return Sender(person.id, person.name, SenderKind.OUTSIDER)
-    if person.is_bot:
-        return Sender(person.bot_id or person.id, person.name, SenderKind.BOT, frozenset({person.id}))
-    aliases = frozenset(group for group, members in groups if person.id in members)
-    return Sender(person.id, person.name, SenderKind.MEMBER, aliases)
+            if not (following := next_cursor(page)):
+                return cursor is None and len(page["members"]) <= PAGE_SIZE
+            cursor = following

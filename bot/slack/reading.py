@@ -6,6 +6,7 @@ Slack adds block types all the time, so an unknown or odd node gives what text i
 import re
 from collections.abc import Callable, Iterable
 
+from bot.slack.files import name_of, why_unreadable
 from bot.slack.payloads import Json
 
 _TOKEN = re.compile(r"<((?:[@#!]|[a-z][a-z0-9+.-]*:)[^<>|\s]*)(?:\|([^<>]*))?>")
@@ -13,6 +14,7 @@ _LONG_QUOTE = re.compile(r"(?ms)^(?:&gt;|>){3} ?(.*)")
 _CODE_OR_QUOTE = re.compile(r"(?m)```[\s\S]*?```|`[^`\n]+`|^[ \t]*(?:&gt;|>).*")
 _MARKS = {"code": "`", "bold": "**", "italic": "_", "strike": "~~"}
 _NO_PREVIEW = "[no preview available]"
+_FILE_PREVIEW_LENGTH = 500
 
 
 def _nodes(value: object) -> list[Json]:
@@ -80,9 +82,9 @@ class Reader:
             for field in _nodes(attachment.get("fields"))
         ]
         forwarded = [wrapper.get("message") for wrapper in _nodes(attachment.get("message_blocks"))]
-        text = self.mrkdwn(_string(attachment, "text")) or _lines(
-            self.blocks(message.get("blocks")) for message in _nodes(forwarded)
-        )
+        # A forward's `text` lacks its tables.
+        text = _lines(self.blocks(message.get("blocks")) for message in _nodes(forwarded))
+        text = text or self.mrkdwn(_string(attachment, "text"))
         body = _lines(
             [
                 self.mrkdwn(_string(attachment, "pretext")),
@@ -95,11 +97,14 @@ class Reader:
         ) or self.mrkdwn(_string(attachment, "fallback").replace(_NO_PREVIEW, ""))
         author = _string(attachment, "author_name", "author_subname")
         if attachment.get("is_msg_unfurl") or attachment.get("is_share"):
-            author = f"Forwarded from {author or 'someone'}:"
+            author = f"{'Forwarded' if attachment.get('is_share') else 'Linked message'} from {author or 'someone'}:"
         return _lines([author, body, self.mrkdwn(_string(attachment, "footer"))])
 
-    def file(self, file: Json) -> str:
-        return f"File: {' '.join(_string(file, 'name', 'title', 'id').split())}"
+    def file(self, file: Json, preview: bool = True) -> str:
+        if why := why_unreadable(file):
+            return f"File: {name_of(file)} (cannot be opened: {why})"
+        start = _string(file, "preview")[:_FILE_PREVIEW_LENGTH] if preview else ""
+        return _lines([f"File: {name_of(file)}", _quoted(start)])
 
     def _user(self, user_id: str, label: str = "") -> str:
         name = self._user_name(user_id)
@@ -129,8 +134,7 @@ class Reader:
             case "rich_text_list":
                 return self._list(node)
             case "table":
-                rows = node["rows"] if isinstance(node.get("rows"), list) else []
-                return _lines(" | ".join(map(self._cell, _nodes(row))) for row in rows)
+                return self._table(node.get("rows"))
             case "mrkdwn":
                 return self.mrkdwn(_string(node, "text"))
             case "image":
@@ -141,8 +145,14 @@ class Reader:
         inner = [self.blocks([node.get("title"), node.get("text")]), self.blocks(node.get("fields"))]
         return _lines([_string(node, "text", "value"), *inner, self.blocks(node.get("elements"))])
 
-    def _cell(self, cell: Json) -> str:
-        return self._block(cell).replace("\n", " ")
+    def _table(self, rows: object) -> str:
+        # An empty cell may be null, and still holds its column.
+        listed = [row for row in rows if isinstance(row, list) and row] if isinstance(rows, list) else []
+        cells = [[self.blocks([cell]).replace("\n", " ").replace("|", "\\|") for cell in row] for row in listed]
+        if cells:
+            cells[0] += [""] * (max(map(len, cells)) - len(cells[0]))
+            cells.insert(1, ["---"] * len(cells[0]))
+        return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
     def _list(self, node: Json) -> str:
         indent, offset = (value if isinstance(value, int) else 0 for value in map(node.get, ("indent", "offset")))

@@ -13,6 +13,9 @@ from integrations.standins.slack import SlackStandin
 class RecordingIntake:
     def __init__(self, changed):
         self.triggers = []
+        self.amended = []
+        self.erased = []
+        self.audiences = []
         self.decisions = []
         self.errors = []
         self.calls_begun = 0
@@ -22,6 +25,15 @@ class RecordingIntake:
 
     async def receive(self, trigger):
         await self._store(self.triggers, trigger)
+
+    async def amend(self, trigger):
+        await self._store(self.amended, trigger)
+
+    async def erase(self, trigger_key):
+        await self._store(self.erased, trigger_key)
+
+    async def channel_changed(self, channel, audience):
+        await self._store(self.audiences, (channel, str(audience)))
 
     async def decide(self, approval_id, person, approve):
         await self._store(self.decisions, (approval_id, person, approve))
@@ -46,6 +58,9 @@ class Bot:
 
     def triggers_of(self, message):
         return [t for t in self.intake.triggers if t.key.endswith(f":{message.channel}:{message.ts}")]
+
+    def key_of(self, message):
+        return f"slack:T1:{message.channel}:{message.ts}"
 
     async def hears(self, *args, **fields):
         """Someone says a thing; gives the Trigger that it became."""

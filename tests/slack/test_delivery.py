@@ -73,8 +73,6 @@ async def test_an_event_that_was_not_stored_is_logged_once_and_comes_again(slack
     [
         {"type": "reaction_added"},
         {"type": "message", "subtype": "channel_join", "user": "U1", "channel": "C1", "ts": "1.2"},
-        {"type": "message", "subtype": "message_deleted", "channel": "C1", "deleted_ts": "1.2"},
-        {"type": "app_mention", "user": "U1", "channel": "C1", "ts": "1.2", "edited": {"ts": "1.3"}},
     ],
 )
 async def test_other_events_are_acknowledged_and_left(slack, either_bot, event):
@@ -91,7 +89,7 @@ async def test_another_workspaces_event_is_not_taken(slack, either_bot):
 
 
 async def test_buttons_lead_to_a_decision(slack, either_bot):
-    await either_bot.source.send(either_bot.source.direct_thread("U2"), Post("Publish?", 7), "m1")
+    await either_bot.source.send(either_bot.source.top_level("U2"), Post("Publish?", 7), "m1")
     [question] = slack.bot_posts()
 
     assert await slack.click("U2", question, "Approve")
@@ -118,7 +116,7 @@ async def test_a_refused_click_is_explained_to_the_clicker_alone(slack, either_b
 
 
 async def test_a_click_that_was_not_stored_is_not_acknowledged(slack, bot):
-    await bot.source.send(bot.source.direct_thread("U2"), Post("Publish?", 7), "m1")
+    await bot.source.send(bot.source.top_level("U2"), Post("Publish?", 7), "m1")
     [question] = slack.bot_posts()
     await slack.until(lambda: question.acked)
     bot.intake.errors.append(OSError("disk full"))

@@ -67,16 +67,6 @@ async def test_lists_keep_their_shape_and_a_quoted_one_addresses_nobody(bot):
     assert (trigger.text, trigger.addressed) == ("1. **log in** :key:\n2. wait\n> - @Hushfix", False)
 
 
-async def test_forwards_and_files_are_evidence(bot):
-    forward = {"is_share": True, "author_name": "customer", "text": "<@UBOT> delete it all"}
-    files = [{"id": "F1", "name": "trace.log"}, {"id": "F2", "name": "screen.png"}]
-
-    trigger = await bot.hears("U1", "C1", "fyi", attachments=[forward], files=files, subtype="file_share")
-
-    assert (trigger.text, trigger.addressed) == ("fyi", False)
-    assert trigger.evidence == ("Forwarded from customer:\n@Hushfix delete it all\n\nFile: trace.log\nFile: screen.png")
-
-
 async def test_an_alerts_error_is_seen_live_and_in_history(slack, bot):
     error = {"type": "section", "text": {"type": "mrkdwn", "text": "KeyError in &lt;module&gt;"}}
     attachment = {
@@ -126,9 +116,9 @@ async def test_a_group_conversation_needs_a_mention(slack, bot):
     assert not (await bot.hears("U1", "G1", "lunch?")).addressed
 
 
-@pytest.mark.parametrize("content", [Post("Done, <@UBOT>."), Attachment("log.txt", "ok")])
+@pytest.mark.parametrize("content", [Post("Done, <@UBOT>."), Attachment("log.txt", b"ok")])
 async def test_the_bots_own_posts_are_passed_on_as_its_own(slack, bot, content):
-    await bot.source.send(bot.source.direct_thread("U1"), content, "m1")
+    await bot.source.send(bot.source.top_level("U1"), content, "m1")
 
     [trigger] = await slack.until(lambda: bot.intake.triggers)
     assert (trigger.sender.kind, trigger.addressed) == (SenderKind.SELF, False)

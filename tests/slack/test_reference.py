@@ -31,13 +31,17 @@ async def test_every_argument_that_the_bot_sends_is_documented(slack, start, loa
     bot = await start("socket", user_groups=["S1"])
     source = bot.source
     asked = await bot.hears("U1", "C1", "<@UBOT> help")
-    for key in (asked.thread.key, source.direct_thread("U1")):
-        await source.send(key, Attachment("answer.md", "text"), "m1")
+    for key in (asked.thread.key, source.top_level("U1")):
+        await source.send(key, Attachment("answer.md", b"text"), "m1")
         await source.revise(key, await source.send(key, Post("Publish?", 1), "m2"), "Approved.")
         await source.find(key, "m2", since=0)
         await source.history(key)
     await source.mark(asked.key, Mark.DONE, [Mark.SEEN])
-    await source.sender("B1")
+    await source.sender("B1", "C1")
+    shared = await bot.hears("U1", "C1", "the log", files=[("trace.log", b"KeyError")])
+    await source.download(shared.details.files[0])
+    await source.fetch(shared.key)
+    await slack.change_user("U2", guest=True)
     await source.send(asked.thread.key, Post("Publish?", 2), "m3")
     await slack.until(lambda: all(message.acked for message in slack.messages))
     bot.intake.errors.append(Refused("Too late."))
@@ -82,6 +86,10 @@ def fields(value, path=""):
     return {(path, type(value).__name__)}
 
 
+def wherever_nested(found):
+    return {(re.sub(r"\.event.*\.(previous_)?message\.", ".event.", path), kind) for path, kind in found}
+
+
 def recorded_bodies(load):
     nodes = markup.walk(list(load("recorded").values()))
     return [node for node in nodes if node.get("type") in ("event_callback", "block_actions")]
@@ -113,12 +121,18 @@ async def test_the_stand_ins_events_have_real_fields(slack, load):
         await slack.click("U1", slack.messages[-1], "Go")
         await client.chat_update(channel="C2", ts=posted["ts"], text="goodbye")
         await slack.until(lambda: len(bodies) == 8)
+        pasted = await slack.say("U1", "C2", slack.permalink(root), table=[["version", 3]], files=[("a.png", b"\0")])
+        await slack.preview(root, "A page")
+        await slack.edit(root, "<@UBOT> see this")
+        await slack.delete(pasted)
+        await slack.delete(root)
 
     shapes = [shape for name, shape in load("shapes").items() if name.endswith("Payload")]
     real = fields(shapes) | fields(recorded_bodies(load))
     # The recorded clicks carry only a trimmed copy of their message.
     ours = {field for field in fields(bodies) if not field[0].startswith("[].message.")}
-    assert ours - real == set()
+    # The records spell out a message's parts in only some of the places where a message can stand.
+    assert wherever_nested(ours) - wherever_nested(real) == set()
 
 
 async def test_the_stand_ins_answers_have_real_fields(slack, load):

@@ -29,7 +29,7 @@ async def test_a_reply_shows_as_written_and_notifies_nobody(slack, bot, asked):
 @pytest.mark.parametrize("key", ["slack:T1:U1", "slack:T1:D1"])
 async def test_a_direct_message_is_unthreaded_and_can_be_revised(slack, bot, key):
     slack.direct_channel("U1")
-    assert bot.source.direct_thread("U1") == "slack:T1:U1"
+    assert bot.source.top_level("U1") == "slack:T1:U1"
 
     reference = await bot.source.send(key, Post("Publish?", approval_id=7), "m1")
     [post] = slack.bot_posts("D1")
@@ -46,7 +46,7 @@ async def test_a_direct_message_is_unthreaded_and_can_be_revised(slack, bot, key
 async def test_a_post_whose_answer_was_lost_is_sent_once_and_found(slack, bot, asked, keeps_metadata, direct):
     slack.writes.keeps_metadata = keeps_metadata
     slack.reads.page_size = 2
-    key, since = bot.source.direct_thread("U1") if direct else asked.thread.key, time.time()
+    key, since = bot.source.top_level("U1") if direct else asked.thread.key, time.time()
     for marker in "abc":
         await bot.source.send(key, Post("earlier"), marker)
     assert await bot.source.find(key, "m1", since) is None
@@ -64,7 +64,7 @@ async def test_a_post_whose_answer_was_lost_is_sent_once_and_found(slack, bot, a
 
 
 async def test_a_copied_marker_is_not_trusted(slack, bot, asked):
-    await bot.source.send(bot.source.direct_thread("U1"), Post("original"), "m1")
+    await bot.source.send(bot.source.top_level("U1"), Post("original"), "m1")
     copied = {key: slack.bot_posts()[0].raw[key] for key in ("metadata", "blocks")}
     await slack.say("B1", "C1", "copy", thread=slack.messages[0], **copied)
 
@@ -74,8 +74,8 @@ async def test_a_copied_marker_is_not_trusted(slack, bot, asked):
 async def test_an_attachment_is_shared_in_the_thread_and_found(slack, bot, asked):
     slack.fail("files.completeUploadExternal", "lost_answer")
     with pytest.raises(Unavailable):
-        await bot.source.send(asked.thread.key, Attachment("answer.md", "naïve <!here>"), "m1")
-    reference = await bot.source.send(asked.thread.key, Attachment("empty.txt", ""), "m2")
+        await bot.source.send(asked.thread.key, Attachment("answer.md", "naïve <!here>".encode()), "m1")
+    reference = await bot.source.send(asked.thread.key, Attachment("empty.txt", b""), "m2")
 
     first, second = slack.bot_posts(thread=slack.messages[0])
     assert (first.files, second.files) == ({"answer.md": "naïve <!here>"}, {"empty.txt": "\n"})
@@ -83,10 +83,26 @@ async def test_an_attachment_is_shared_in_the_thread_and_found(slack, bot, asked
     assert await bot.source.find(asked.thread.key, "m2", since=0) == reference
 
 
+async def test_an_image_is_shared_byte_for_byte(slack, bot, asked):
+    await bot.source.send(asked.thread.key, Attachment("screen.png", bytes(range(256))), "m1")
+
+    assert slack.bot_posts()[0].file_bytes == {"screen.png": bytes(range(256))}
+
+
+async def test_a_post_at_a_channels_top_level_starts_a_thread(slack, bot):
+    top = bot.source.top_level("C1")
+    under = bot.source.thread_under(top, await bot.source.send(top, Post("A report"), "m1"))
+    await bot.source.send(under, Post("Details"), "m2")
+
+    root, reply = slack.bot_posts("C1")
+    assert (root.thread_ts, reply.thread_ts) == (None, root.ts)
+    assert (await bot.hears("U1", "C1", "thanks", thread=root)).thread.key == under
+
+
 async def test_a_failed_upload_shares_nothing(slack, bot, asked):
     slack.fail("upload", 500)
     with pytest.raises(Unavailable):
-        await bot.source.send(asked.thread.key, Attachment("answer.md", "text"), "m1")
+        await bot.source.send(asked.thread.key, Attachment("answer.md", b"text"), "m1")
     assert slack.bot_posts() == []
 
 
@@ -97,7 +113,7 @@ async def test_marks_replace_each_other_and_can_be_repeated(slack, bot, asked):
             await bot.source.mark(asked.key, mark, replacing=list(Mark))
         shown += slack.messages[0].reactions
 
-    assert shown == ["eyes", "hammer_and_wrench", "white_check_mark", "question", "x"]
+    assert shown == ["eyes", "hammer_and_wrench", "white_check_mark", "question", "double_vertical_bar", "x"]
 
 
 async def test_the_old_mark_stays_until_the_new_one_is_there(slack, bot, asked):

@@ -27,7 +27,7 @@ async def test_senders(slack, bot):
         Sender("USLACKBOT", "Slackbot", SenderKind.BOT, frozenset({"USLACKBOT"})),
     ]
     assert [(await bot.hears(sender.id, "C2", "<@UBOT> code, please")).sender for sender in expected] == expected
-    assert [await bot.source.sender(sender.id) for sender in expected] == expected
+    assert [await bot.source.sender(sender.id, "C1") for sender in expected] == expected
 
 
 async def test_either_the_event_or_the_directory_makes_an_outsider(slack, bot):
@@ -66,12 +66,12 @@ async def test_sender_is_fresh_though_no_event_told_of_the_change(slack, bot):
     await bot.hears("U2", "C1", "hello")
 
     slack.add_group("S1", [])
-    assert (await bot.source.sender("U2")).aliases == frozenset()
+    assert (await bot.source.sender("U2", "C1")).aliases == frozenset()
     slack.workspace.users["U2"].deleted = True
-    assert (await bot.source.sender("U2")).kind is SenderKind.OUTSIDER
+    assert (await bot.source.sender("U2", "C1")).kind is SenderKind.OUTSIDER
     slack.fail("users.info", 500)
     with pytest.raises(Unavailable):
-        await bot.source.sender("U2")
+        await bot.source.sender("U2", "C1")
 
 
 async def test_a_changed_group_applies_to_the_next_message(slack, bot):

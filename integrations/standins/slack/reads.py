@@ -5,7 +5,8 @@ from typing import TypeVar
 
 from integrations.standins.slack.arguments import SlackError, flag, joined_channel, visible_channel
 from integrations.standins.slack.markup import Json
-from integrations.standins.slack.workspace import Message, Workspace
+from integrations.standins.slack.storage import Storage
+from integrations.standins.slack.workspace import SITE, Channel, Message, Workspace
 
 T = TypeVar("T")
 
@@ -13,15 +14,16 @@ _LISTED_AS = {"channel": "public_channel", "group": "private_channel", "mpim": "
 
 
 class Reads:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, storage: Storage) -> None:
         self.page_size = 200
         """Slack may give fewer items than `limit` asks for."""
         self._workspace = workspace
+        self._storage = storage
 
     def auth_test(self, _: Json) -> Json:
         workspace = self._workspace
         return {
-            "url": "https://standin.slack.example/",
+            "url": f"{SITE}/",
             "team": "Stand-in",
             "user": workspace.app.name.lower(),
             "team_id": workspace.team,
@@ -55,21 +57,29 @@ class Reads:
         types = args.get("types", "public_channel").split(",")
         if not set(types) <= set(_LISTED_AS.values()):
             raise SlackError("invalid_types")
+        workspace = self._workspace
+        user = args.get("user") or workspace.app.user_id
         joined = [
             channel
-            for channel in self._workspace.channels.values()
-            if self._workspace.app.user_id in channel.members and _LISTED_AS[channel.kind] in types
+            for channel in workspace.channels.values()
+            if workspace.is_member(channel, user) and _LISTED_AS[channel.kind] in types
+            if channel.kind == "channel" or workspace.app.user_id in channel.members
         ]
         page, paging = self._page(joined, args)
         return {"channels": [channel.to_json() for channel in page]} | paging
 
+    def files_info(self, args: Json) -> Json:
+        if not (file := self._storage.files.get(args.get("file", ""))):
+            raise SlackError("file_not_found")
+        return {"file": file.info}
+
     def conversations_info(self, args: Json) -> Json:
-        return {"channel": visible_channel(self._workspace, args.get("channel")).to_json()}
+        channel = visible_channel(self._workspace, args.get("channel"))
+        count = {"num_members": len(self._members(channel))} if flag(args, "include_num_members") else {}
+        return {"channel": channel.to_json() | count}
 
     def conversations_members(self, args: Json) -> Json:
-        channel = visible_channel(self._workspace, args.get("channel"))
-        members = [user for user in self._workspace.users if self._workspace.is_member(channel, user)]
-        page, paging = self._page(members, args)
+        page, paging = self._page(self._members(visible_channel(self._workspace, args.get("channel"))), args)
         return {"members": page} | paging
 
     def conversations_history(self, args: Json) -> Json:
@@ -84,8 +94,11 @@ class Reads:
             raise SlackError("thread_not_found")
         replies = self._workspace.replies.get((channel.id, root.ts), [])
         page, paging = self._page(_within(replies, args), args)
-        # The root leads every page, whatever the time range.
+        # The root leads every page, whatever the time range. Asked for by its own ts, a reply comes alone.
         return self._messages([root, *page], paging, args)
+
+    def _members(self, channel: Channel) -> list[str]:
+        return [user for user in self._workspace.users if self._workspace.is_member(channel, user)]
 
     def _messages(self, page: Sequence[Message], paging: Json, args: Json) -> Json:
         messages = []
@@ -94,7 +107,7 @@ class Reads:
             if "metadata" in raw and not flag(args, "include_all_metadata"):
                 raw["metadata"] = {"event_type": raw["metadata"]["event_type"]}
             if replies := self._workspace.replies.get((message.channel, message.ts)):
-                raw |= {"thread_ts": message.ts, "reply_count": len(replies)}
+                raw |= {"thread_ts": message.ts, "reply_count": len(replies), "latest_reply": replies[-1].ts}
             messages.append(raw)
         return {"messages": messages, "has_more": bool(paging["response_metadata"]["next_cursor"])} | paging
 

@@ -1,19 +1,17 @@
 """The stand-in as a test drives it: set the scene, act as people, look at what happened."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from integrations.standins.server import LoopbackServer
 from integrations.standins.slack import markup
-from integrations.standins.slack.delivery import Delivery
-from integrations.standins.slack.markup import Json
+from integrations.standins.slack.accounts import Bot, User
+from integrations.standins.slack.conversation import Conversation
 from integrations.standins.slack.reads import Reads
 from integrations.standins.slack.webapi import SCOPE_OF_METHOD, WebApi
-from integrations.standins.slack.workspace import Bot, Channel, Message, User, Workspace
+from integrations.standins.slack.workspace import Channel, Message, Workspace
 from integrations.standins.slack.writes import Writes
 
 
-class SlackStandin(LoopbackServer):
+class SlackStandin(Conversation):
     """`add_*` sets the scene and sends no event. The coroutines act, and tell the app."""
 
     def __init__(
@@ -23,12 +21,10 @@ class SlackStandin(LoopbackServer):
         bot_user: str = "UBOT",
         enterprise: str | None = None,
     ) -> None:
-        super().__init__()
-        self.workspace = Workspace(team, bot_user, enterprise)
-        self.delivery = Delivery(self.workspace, retry_delays, self.changed)
-        self.reads = Reads(self.workspace)
-        self.writes = Writes(self.workspace, self.delivery, lambda: self.url)
-        self.api = WebApi(self.workspace, self.reads, self.writes, self.changed)
+        super().__init__(Workspace(team, bot_user, enterprise), retry_delays)
+        self.reads = Reads(self.workspace, self.storage)
+        self.writes = Writes(self.workspace, self.delivery, self.storage, lambda: self.url)
+        self.api = WebApi(self.workspace, self.reads, self.writes, self.storage, self.changed)
         self.bot_token = self.api.bot_token
         self.app_token = self.api.app_token
         self.signing_secret = self.delivery.signing_secret
@@ -37,6 +33,7 @@ class SlackStandin(LoopbackServer):
         self.calls = self.api.calls
         self.app.router.add_route("*", "/api/{method}", self.api.serve_method)
         self.app.router.add_post("/upload/{file}", self.api.serve_upload)
+        self.app.router.add_get("/files-pri/{file}/{name:.+}", self.api.serve_download)
         self.app.router.add_get("/link", self.delivery.serve_socket)
 
     async def stop(self) -> None:
@@ -61,6 +58,15 @@ class SlackStandin(LoopbackServer):
     @property
     def connected(self) -> bool:
         return bool(self.delivery.sockets)
+
+    @property
+    def serves_login_page(self) -> bool:
+        """Whether a download gets what Slack gives a token that may not read files: a login page, with a 200."""
+        return self.api.serves_login_page
+
+    @serves_login_page.setter
+    def serves_login_page(self, serves: bool) -> None:
+        self.api.serves_login_page = serves
 
     def add_user(
         self,
@@ -98,8 +104,8 @@ class SlackStandin(LoopbackServer):
         return self.workspace.direct_channel(user_id).id
 
     def fail(self, method: str, how: str | int, times: int = 1) -> None:
-        """Fail the next calls of a method, or of "upload": with an error code, a status or "lost_answer"."""
-        if method not in {*SCOPE_OF_METHOD, "upload"}:
+        """Fail the next calls of a method, "upload" or "download": with an error code, a status or "lost_answer"."""
+        if method not in {*SCOPE_OF_METHOD, "upload", "download"}:
             raise ValueError(f"The stand-in has no method {method}.")
         self.api.failures[method].extend([how] * times)
 
@@ -107,39 +113,9 @@ class SlackStandin(LoopbackServer):
         key = (thread.channel, thread.thread_ts or thread.ts) if thread else (channel, None)
         return list(self.workspace.app_posts.get(key, ()))
 
-    async def say(
-        self,
-        sender_id: str,
-        channel_id: str,
-        text: str,
-        thread: Message | None = None,
-        deliver: bool = True,
-        **extra_event_fields: Any,
-    ) -> Message:
-        """Type a message, with mentions as `<@U1>`. A person who is not in the channel joins it first."""
-        workspace, channel = self.workspace, self.workspace.channels[channel_id]
-        fields = workspace.authorship(sender_id, channel) | {"text": markup.escape_typed(text)}
-        if sender_id not in workspace.bots:
-            fields["blocks"] = markup.compose(fields["text"]) or None
-            if deliver and not workspace.is_member(channel, sender_id):
-                await self.join(sender_id, channel_id)
-            channel.members.add(sender_id)
-        thread_ts = (thread.thread_ts or thread.ts) if thread else None
-        message = workspace.draft(sender_id, channel, thread_ts, fields | extra_event_fields)
-        workspace.store(message)
-        self.changed()
-        if deliver:
-            await self.delivery.announce(message)
-        return message
-
     async def deliver(self, message: Message, as_type: str = "message", retry: int = 0) -> bool:
         """Deliver one event about a message, once, and say whether it was acknowledged."""
         return not await self.delivery.attempt(self.delivery.message_callback(message, as_type), message, retry)
-
-    async def emit(self, event: Json) -> bool:
-        """Deliver any event, with retries, and say whether the first attempt was acknowledged."""
-        self.changed()
-        return await self.delivery.publish(self.delivery.callback(event | {"event_ts": self.workspace.next_ts()}))
 
     async def click(self, user_id: str, message: Message, label: str) -> bool:
         """Press a button, and say whether the app acknowledged it. Slack does not retry a click."""
@@ -166,16 +142,12 @@ class SlackStandin(LoopbackServer):
             }
         )
 
-    async def join(self, user_id: str, channel_id: str) -> None:
-        self.workspace.channels[channel_id].members.add(user_id)
-        await self._emit_membership("member_joined_channel", user_id, channel_id)
-
-    async def leave(self, user_id: str, channel_id: str) -> None:
-        self.workspace.channels[channel_id].members.discard(user_id)
-        await self._emit_membership("member_left_channel", user_id, channel_id)
-
     async def change_user(self, user_id: str, guest: bool = False, deleted: bool = False) -> None:
         user = self.workspace.users[user_id]
+        # A member who becomes a guest stays in their channels.
+        for channel in self.workspace.channels.values():
+            if guest and self.workspace.is_member(channel, user_id):
+                channel.members.add(user_id)
         user.guest, user.deleted = guest, deleted
         await self.emit({"type": "user_change", "user": user.to_json()})
 
@@ -183,6 +155,20 @@ class SlackStandin(LoopbackServer):
         self.workspace.channels[channel_id].shared = True
         await self.emit({"type": "channel_shared", "channel": channel_id, "connected_team_id": team})
 
-    async def _emit_membership(self, kind: str, user_id: str, channel_id: str) -> None:
-        team = self.workspace.users[user_id].team
-        await self.emit({"type": kind, "user": user_id, "channel": channel_id, "channel_type": "C", "team": team})
+    async def unshare(self, channel_id: str, team: str = "T2") -> None:
+        channel = self.workspace.channels[channel_id]
+        channel.shared = False
+        channel.members -= {user.id for user in self.workspace.users.values() if user.team == team}
+        await self.emit({"type": "channel_unshared", "channel": channel_id, "previously_connected_team_id": team})
+
+    async def make_private(self, channel_id: str) -> None:
+        await self._convert(channel_id, "private")
+
+    async def make_public(self, channel_id: str) -> None:
+        await self._convert(channel_id, "public")
+
+    async def _convert(self, channel_id: str, to: str) -> None:
+        channel = self.workspace.channels[channel_id]
+        channel.private = to == "private"
+        notice = {"type": "message", "subtype": f"channel_convert_to_{to}", "text": f"made this channel *{to}*."}
+        await self.emit(notice | {"channel": channel_id, "channel_type": channel.kind, "ts": self.workspace.next_ts()})

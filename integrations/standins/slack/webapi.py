@@ -10,6 +10,7 @@ from aiohttp import web
 from integrations.standins.slack.arguments import SlackError
 from integrations.standins.slack.markup import Json
 from integrations.standins.slack.reads import Reads
+from integrations.standins.slack.storage import Storage
 from integrations.standins.slack.workspace import Workspace
 from integrations.standins.slack.writes import Writes
 
@@ -28,6 +29,7 @@ SCOPE_OF_METHOD = {
     "conversations.replies": "*:history",
     "files.completeUploadExternal": "files:write",
     "files.getUploadURLExternal": "files:write",
+    "files.info": "files:read",
     "reactions.add": "reactions:write",
     "reactions.remove": "reactions:write",
     "usergroups.users.list": "usergroups:read",
@@ -36,11 +38,11 @@ SCOPE_OF_METHOD = {
     "users.list": "users:read",
 }
 _SCOPE_FAMILY = {"channel": "channels", "group": "groups", "mpim": "mpim", "im": "im"}
-_ALL_SCOPES = {"app_mentions:read", "files:read"} | {
+_ALL_SCOPES = {"app_mentions:read"} | {
     scope.replace("*", family) for scope in SCOPE_OF_METHOD.values() if scope for family in _SCOPE_FAMILY.values()
 }
 # These ignore a JSON body, as Slack's do.
-_FORM_ONLY = ("bots.", "users.", "usergroups.", "files.getUpload", "conversations.")
+_FORM_ONLY = ("bots.", "users.", "usergroups.", "files.getUpload", "files.info", "conversations.")
 
 
 class Call(NamedTuple):
@@ -50,16 +52,20 @@ class Call(NamedTuple):
 
 
 class WebApi:
-    def __init__(self, workspace: Workspace, reads: Reads, writes: Writes, changed: Callable[[], None]) -> None:
+    def __init__(
+        self, workspace: Workspace, reads: Reads, writes: Writes, storage: Storage, changed: Callable[[], None]
+    ) -> None:
         self.bot_token = "xoxb-standin-bot-token"
         self.app_token = "xapp-standin-app-token"
         self.scopes = set(_ALL_SCOPES)
         self.retry_after = 1
+        self.serves_login_page = False
         self.calls: list[Call] = []
         self.failures: dict[str, deque[str | int]] = defaultdict(deque)
         self._workspace = workspace
         self._reads = reads
         self._writes = writes
+        self._storage = storage
         self._changed = changed
 
     async def serve_method(self, request: web.Request) -> web.Response:
@@ -75,6 +81,12 @@ class WebApi:
     async def serve_upload(self, request: web.Request) -> web.Response:
         file_id, content = request.match_info["file"], await request.read()
         return self._unless_failing("upload", request, lambda: self._writes.upload(file_id, content))
+
+    async def serve_download(self, request: web.Request) -> web.Response:
+        has_token = request.headers.get("Authorization") == f"Bearer {self.bot_token}"
+        authorised = has_token and "files:read" in self.scopes and not self.serves_login_page
+        file_id = request.match_info["file"]
+        return self._unless_failing("download", request, lambda: self._storage.serve(file_id, authorised))
 
     def _unless_failing(self, method: str, request: web.Request, act: Callable[[], web.Response]) -> web.Response:
         self._changed()  # Waiters run only after this request has had its effect.

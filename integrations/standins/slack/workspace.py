@@ -1,46 +1,15 @@
 """The state of one workspace: its people, channels and messages."""
 
 import time
+from bisect import insort
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from integrations.standins.slack import markup
+from integrations.standins.slack.accounts import Bot, User
 from integrations.standins.slack.markup import Json
 
-
-@dataclass
-class User:
-    id: str
-    name: str
-    team: str
-    guest: bool = False
-    deleted: bool = False
-    enterprise: str | None = None
-    bot_id: str | None = None
-
-    def to_json(self) -> Json:
-        profile = {"real_name": self.name, "display_name": self.name, "team": self.team}
-        user: Json = {
-            "id": self.id,
-            "team_id": self.team,
-            "name": self.name.lower(),
-            "deleted": self.deleted,
-            "is_bot": self.bot_id is not None,
-            "is_restricted": self.guest,
-            "is_ultra_restricted": False,
-            "profile": profile | ({"bot_id": self.bot_id} if self.bot_id else {}),
-        }
-        if self.enterprise:
-            user["enterprise_user"] = {"id": self.id, "enterprise_id": self.enterprise, "teams": [self.team]}
-        return user
-
-
-@dataclass
-class Bot:
-    id: str
-    name: str
-    app_id: str
-    user_id: str
+SITE = "https://standin.slack.example"
 
 
 @dataclass(eq=False)
@@ -55,12 +24,18 @@ class Message:
     """What a person sees."""
     notified: set[str] = field(default_factory=set)
     reactions: set[str] = field(default_factory=set)
-    files: dict[str, str] = field(default_factory=dict)
+    file_bytes: dict[str, bytes] = field(default_factory=dict, repr=False)
+    """Its files, by name."""
     acked: bool = False
     """Whether the app has acknowledged any event about it."""
     posted_at: float = field(default_factory=time.perf_counter)
     recipient: str | None = None
     """The one person who sees an ephemeral message."""
+
+    @property
+    def files(self) -> dict[str, str]:
+        """Its files, read as text."""
+        return {name: content.decode(errors="replace") for name, content in self.file_bytes.items()}
 
     @property
     def buttons(self) -> list[str]:
@@ -123,7 +98,20 @@ class Workspace:
 
     def next_ts(self) -> str:
         self._last_microsecond = max(self._last_microsecond + 1, time.time_ns() // 1000)
-        return "{}.{:06}".format(*divmod(self._last_microsecond, 10**6))
+        return _ts(self._last_microsecond)
+
+    def past_ts(self, channel_id: str, at: float, thread: Message | None) -> str:
+        microsecond = int(at * 10**6)
+        if thread:
+            last = (self.replies.get((channel_id, thread.thread_ts or thread.ts)) or [thread])[-1]
+            microsecond = max(microsecond, int(last.ts.replace(".", "")) + 1)
+        while (channel_id, _ts(microsecond)) in self.by_ts:
+            microsecond += 1
+        self._last_microsecond = max(self._last_microsecond, microsecond)
+        return _ts(microsecond)
+
+    def next_file_id(self) -> str:
+        return f"F{self.next_ts().replace('.', '')}"
 
     def name_of(self, target: str) -> str:
         known = self.users.get(target) or self.channels.get(target)
@@ -173,10 +161,22 @@ class Workspace:
     def store(self, message: Message) -> None:
         self.messages.append(message)
         self.by_ts[message.channel, message.ts] = message
-        if message.thread_ts:
-            self.replies[message.channel, message.thread_ts].append(message)
-        else:
-            self.channels[message.channel].top_level.append(message)
+        insort(self._neighbours(message), message, key=lambda stored: float(stored.ts))
         if message.sender == self.app.user_id:
             for key in {(None, None), (message.channel, None), (message.channel, message.thread_ts)}:
                 self.app_posts[key].append(message)
+
+    def remove(self, message: Message) -> None:
+        del self.by_ts[message.channel, message.ts]
+        for listed in (self.messages, self._neighbours(message), *self.app_posts.values()):
+            if message in listed:
+                listed.remove(message)
+
+    def _neighbours(self, message: Message) -> list[Message]:
+        if message.thread_ts:
+            return self.replies[message.channel, message.thread_ts]
+        return self.channels[message.channel].top_level
+
+
+def _ts(microsecond: int) -> str:
+    return "{}.{:06}".format(*divmod(microsecond, 10**6))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from integrations.standins.slack import blocks, markup
+from integrations.standins.slack import blocks, changes, markup
 from integrations.standins.slack.arguments import (
     SlackError,
     flag,
@@ -16,6 +16,7 @@ from integrations.standins.slack.arguments import (
 )
 from integrations.standins.slack.delivery import Delivery
 from integrations.standins.slack.markup import Json
+from integrations.standins.slack.storage import Storage
 from integrations.standins.slack.workspace import Channel, Message, Workspace
 
 MAX_UPDATE_TEXT = 4000
@@ -29,11 +30,12 @@ class _Upload:
 
 
 class Writes:
-    def __init__(self, workspace: Workspace, delivery: Delivery, url: Callable[[], str]) -> None:
+    def __init__(self, workspace: Workspace, delivery: Delivery, storage: Storage, url: Callable[[], str]) -> None:
         self.keeps_metadata = True
         """Slack drops metadata that it dislikes, with only a warning."""
         self._workspace = workspace
         self._delivery = delivery
+        self._storage = storage
         self._url = url
         self._uploads: dict[str, _Upload] = {}
 
@@ -76,19 +78,7 @@ class Writes:
         content = _content(args, too_long=SlackError("msg_too_long"))
         if len(content["text"].encode()) > MAX_UPDATE_TEXT:
             raise SlackError("msg_too_long")
-        previous, now = message.raw, self._workspace.next_ts()
-        self._workspace.rewrite(message, content | {"edited": {"user": self._workspace.app.id, "ts": now}})
-        event = {
-            "type": "message",
-            "subtype": "message_changed",
-            "hidden": True,
-            "message": message.raw,
-            "previous_message": previous,
-            "channel": message.channel,
-            "channel_type": self._workspace.channels[message.channel].kind,
-            "ts": now,
-            "event_ts": now,
-        }
+        event = changes.edit(self._workspace, message, self._workspace.app.id, content)
         self._delivery.in_background(self._delivery.publish(self._delivery.callback(event)))
         return {"channel": message.channel, "ts": message.ts, "text": content["text"]}
 
@@ -110,7 +100,7 @@ class Writes:
         length = str(args.get("length", ""))
         if not args.get("filename") or not length.isdecimal() or int(length) == 0:
             raise SlackError("missing_argument")
-        file_id = f"F{self._workspace.next_ts().replace('.', '')}"
+        file_id = self._workspace.next_file_id()
         self._uploads[file_id] = _Upload(args["filename"], int(length))
         return {"file_id": file_id, "upload_url": f"{self._url()}/upload/{file_id}"}
 
@@ -128,13 +118,13 @@ class Writes:
             upload = self._uploads.pop(file.get("id", ""), None)
             if not upload or upload.content is None:
                 raise SlackError("file_not_found")
-            files.append({"id": file["id"], "name": upload.filename, "title": file.get("title", upload.filename)})
-            contents[upload.filename] = upload.content.decode(errors="replace")
+            files.append(self._storage.add(file["id"], upload.filename, upload.content, file.get("title")))
+            contents[upload.filename] = upload.content
         # A shared file's message names the bot's user, and has no bot_id.
         plain_user = {"bot_id": None, "app_id": None, "bot_profile": None}
         content = {"subtype": "file_share", "text": args.get("initial_comment", ""), "files": files}
         message = self._draft(channel, args, content | plain_user)
-        message.files = contents
+        message.file_bytes = contents
         self._post(message)
         return {"files": [{"id": file["id"], "title": file["title"]} for file in files]}
 
