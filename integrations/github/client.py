@@ -80,9 +80,9 @@ class Client:
             raise renamed(repo, found.full_name)
         return found
 
-    async def get(self, repo: str, path: str, shape: type[T], need: Need) -> T:
+    async def get(self, repo: str, path: str, shape: type[T], need: Need, query: Query = _ALL) -> T:
         """Always asks GitHub, but an answer that has not changed costs none of the hourly quota."""
-        return await self._get(repo, path, {}, need, lambda answer: answer.read(shape))
+        return await self._get(repo, path, dict(query), need, lambda answer: answer.read(shape))
 
     async def each(
         self, repo: str, path: str, shape: type[T], need: Need, query: Query = _ALL, inside: str = "", size: int = PAGE

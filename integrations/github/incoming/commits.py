@@ -1,19 +1,30 @@
 """Commits and the heads of branches."""
 
+from collections.abc import AsyncIterator
 from urllib.parse import quote
 
 from integrations.github.client import Need
 from integrations.github.incoming.feed import Feed
 from integrations.github.payloads import BranchHead, Commit
 
-_NEED = Need("read the commits of", "Contents: read")
+_READ_CONTENTS = "Contents: read"
 
 
 async def branch_head(feed: Feed, branch: str) -> str:
-    need = Need(f"read the branch {branch} of", _NEED.permission)
+    need = Need(f"read the branch {branch} of", _READ_CONTENTS)
     return (await feed.client.get(feed.repo, f"/branches/{quote(branch)}", BranchHead, need)).commit.sha
 
 
-async def latest_commits(feed: Feed, start: str, count: int) -> list[Commit]:
-    """`start` and its ancestors. Unlike a single commit, a listing comes without diffs."""
-    return await feed.client.first(feed.repo, "/commits", Commit, _NEED, {"sha": start}, count)
+async def read_commit(feed: Feed, sha: str) -> Commit:
+    need = Need(f"read the commit {sha[:7]} of", _READ_CONTENTS)
+    # The page is one of changed files, which are not needed.
+    return await feed.client.get(feed.repo, f"/commits/{sha}", Commit, need, {"per_page": "1"})
+
+
+async def lineage(feed: Feed, sha: str, count: int) -> AsyncIterator[str]:
+    """A branch's head and its earlier heads, without the commits that were merged into it."""
+    yield sha
+    for _ in range(count - 1):
+        if not (parents := (await read_commit(feed, sha)).parents):
+            return
+        yield (sha := parents[0].sha)

@@ -1,13 +1,14 @@
 """The commits whose checks matter: the head of the base branch, and of each watched pull request."""
 
 import time
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from engine.domain.source import Details, Event
 from integrations.github.client import Missing
 from integrations.github.incoming.checks import Checks, Result
-from integrations.github.incoming.commits import branch_head, latest_commits
+from integrations.github.incoming.commits import branch_head, lineage, read_commit
 from integrations.github.incoming.conflicts import Doubts
 from integrations.github.incoming.feed import Feed
 from integrations.github.incoming.pulls import Pulls
@@ -64,7 +65,7 @@ class Heads:
         base = [_Head(None, sha)] if (sha := self._branch_heads.get(self._base)) else []
         return base + [_Head(pull.number, pull.head.sha) for pull in self._pulls.open]
 
-    async def _read_base(self, branch: str) -> str:
+    async def _read_base(self, branch: str) -> None:
         async with self._feed.lock(Heads, branch):
             try:
                 sha = await branch_head(self._feed, branch)
@@ -77,7 +78,6 @@ class Heads:
                 for pull in self._pulls.open:
                     if pull.base.ref == branch:
                         self._doubts.add(pull.number)
-            return sha
 
     async def _poll(self, head: _Head) -> None:
         schedule = self._schedules[head]
@@ -94,8 +94,8 @@ class Heads:
         async with self._feed.lock(head):
             results = await self._checks.of(head.sha)
             failures = [each for each in results.values() if each.failed and await self._is_untold(head, each)]
-            if failures and (earlier := await self._compared_with(head)) is not None:
-                await self._deliver(head, failures, await self._failing(earlier, {each.name for each in failures}))
+            if failures and await self._is_current(head):
+                await self._deliver(head, failures)
             return results
 
     async def _is_untold(self, head: _Head, failure: Result) -> bool:
@@ -103,21 +103,25 @@ class Heads:
         is_history = head.number is None and failure.at is not None and feed.local(failure.at) < feed.bookmark.start
         return not is_history and not await feed.knows(self._key(head, failure))
 
-    async def _compared_with(self, head: _Head) -> list[str] | None:
-        """The commits on which a check may have failed before, newest first. None if the head has moved on."""
+    async def _is_current(self, head: _Head) -> bool:
         if head.number is None:
-            if await self._read_base(self._base) != head.sha:
-                return None
-            return [parent.sha for own in await latest_commits(self._feed, head.sha, 1) for parent in own.parents[:1]]
-        pull = await self._pulls.read(head.number)
-        if pull.state != "open" or pull.head.sha != head.sha:
-            return None
-        return [commit.sha for commit in await latest_commits(self._feed, pull.base.ref, _BASE_COMMITS_SEARCHED)]
+            await self._read_base(self._base)
+        else:
+            await self._pulls.read(head.number)
+        return head in self._heads()
 
-    async def _failing(self, commits: list[str], names: set[str]) -> set[str]:
-        """Those of `names` whose latest verdict on `commits` is a failure."""
+    async def _earlier(self, head: _Head) -> AsyncIterator[str]:
+        """The commits on which a check may have failed before, newest first."""
+        if head.number is None:
+            for parent in (await read_commit(self._feed, head.sha)).parents[:1]:
+                yield parent.sha
+        for base in [pull.base.ref for pull in self._pulls.open if pull.number == head.number]:
+            async for sha in lineage(self._feed, await branch_head(self._feed, base), _BASE_COMMITS_SEARCHED):
+                yield sha
+
+    async def _failed_before(self, head: _Head, names: set[str]) -> set[str]:
         verdicts: dict[str, bool] = {}
-        for sha in commits:
+        async for sha in self._earlier(head):
             for result in (await self._checks.of(sha, with_passes=True)).values():
                 if result.failed or result.conclusion == "success":
                     verdicts.setdefault(result.name, result.failed)
@@ -125,8 +129,9 @@ class Heads:
                 break
         return {name for name in names if verdicts.get(name)}
 
-    async def _deliver(self, head: _Head, failures: list[Result], failed_before: set[str]) -> None:
+    async def _deliver(self, head: _Head, failures: list[Result]) -> None:
         feed, triggers = self._feed, []
+        failed_before = await self._failed_before(head, {failure.name for failure in failures})
         thread = await feed.triggers.thread(Key(feed.repo, head.number))
         where = self._base if head.number is None else f"pull request #{head.number}"
         for failure in sorted(failures, key=lambda each: each.name):

@@ -7,7 +7,7 @@ from datetime import datetime
 from engine.domain.source import Details, Event
 from integrations.github.client import Missing, Need
 from integrations.github.forge import READ_PULLS, read_pull
-from integrations.github.incoming.commits import latest_commits
+from integrations.github.incoming.commits import read_commit
 from integrations.github.incoming.conflicts import Doubts
 from integrations.github.incoming.feed import Feed
 from integrations.github.keys import Key, Part
@@ -95,7 +95,7 @@ class Pulls:
     async def _deliver_head(self, pull: Pull) -> None:
         feed, sha = self._feed, pull.head.sha
         if not await feed.knows(Key(feed.repo, pull.number).at(Part.PUSH, sha)):
-            [head] = await latest_commits(feed, sha, 1)
+            head = await read_commit(feed, sha)
             text = f"has a new head, {sha[:7]} by {head.author_name}: {head.subject}"
             # A commit bears whatever time its maker gave it.
             at = min(max(head.committed_at or pull.updated_at, pull.created_at), pull.updated_at)
