@@ -55,7 +55,7 @@ class Description:
         ]
 
     def _query(self, operation, exchange):
-        parameters = map(self._resolve, operation["parameters"])
+        parameters = map(self._resolve, operation.get("parameters", []))
         schemas = {each["name"]: each["schema"] for each in parameters if each["in"] == "query"}
         values = {name: int(value) if value.isdecimal() else value for name, value in exchange.query.items()}
         return self._check({"properties": schemas, "additionalProperties": False}, values)
@@ -67,8 +67,11 @@ class Description:
         return self._check({**schema, "additionalProperties": False}, exchange.sent)
 
     def _answer(self, operation, exchange):
-        if described := operation["responses"].get(str(exchange.status)):
-            schema = self._resolve(described)["content"]["application/json"]["schema"]
+        described = self._resolve(operation["responses"].get(str(exchange.status), {}))
+        if exchange.status == 304 or (described and exchange.status in (204, 302)):
+            return [] if exchange.answer is None else ["an answer where none is described"]
+        if "content" in described:
+            schema = described["content"]["application/json"]["schema"]
         elif exchange.status >= 400:  # The description leaves out errors that any call can give.
             schema = {"$ref": "#/components/schemas/basic-error"}
         else:

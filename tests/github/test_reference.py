@@ -8,12 +8,16 @@ import pytest
 from aiohttp import web
 
 from engine.domain.errors import Refused, Unavailable
-from engine.domain.forge import PullRequest, Repository
+from engine.domain.forge import Repository
 from integrations.github.credentials import AppKey, Token
 from tests.github import openapi
 
 REPO = "/repos/{owner}/{repo}"
 MINT = "/app/installations/{installation_id}/access_tokens"
+
+
+def essentials(pull):
+    return pull.number, pull.url, pull.head, pull.state, pull.draft
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +43,7 @@ def github_middlewares(exchanges):
         sent = await request.json() if await request.read() else None
 
         def keep(response):
-            path, answer = request.path.removeprefix("/api/v3"), json.loads(response.text)
+            path, answer = request.path.removeprefix("/api/v3"), json.loads(response.text or "null")
             exchanges.append(openapi.Exchange(request.method, path, dict(request.query), sent, response.status, answer))
             return response
 
@@ -98,7 +102,7 @@ async def test_every_request_and_answer_fits_the_description(
         ("PATCH", f"{REPO}/pulls/{{pull_number}}"),
         ("GET", f"{REPO}/pulls/{{pull_number}}/reviews"),
     }
-    assert {e.status for e in named} == {200, 201, 301, 401, 403, 404, 422}
+    assert {e.status for e in named} == {200, 201, 301, 304, 401, 403, 404, 422}
 
 
 async def test_the_check_can_fail(description, exchanges, token_forge, repo, open_pull):
@@ -138,7 +142,7 @@ async def test_the_descriptions_examples_are_read(description, canned, canned_fo
         (await canned_forge.find_pull(name, branch), listed),
         (await open_pull(canned_forge, name, branch="another"), created),
     ):
-        assert pull == PullRequest(example["number"], example["html_url"], branch, "open", draft=False)
+        assert essentials(pull) == (example["number"], example["html_url"], branch, "open", False)
     assert await canned_forge.is_reviewed(name, 1)
 
 
@@ -169,7 +173,7 @@ async def test_recorded_pull_requests_are_read(webhooks, canned, canned_forge):
 
         state = "closed" if event["action"] == "closed" else "open"
         draft = event["action"] == "converted_to_draft"
-        assert found == PullRequest(pull["number"], pull["html_url"], pull["head"]["ref"], state, draft)
+        assert essentials(found) == (pull["number"], pull["html_url"], pull["head"]["ref"], state, draft)
         seen.add((state, draft))
     assert len(seen) == 3
 

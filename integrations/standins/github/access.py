@@ -69,7 +69,7 @@ class Grant:
         return not repo.private or self.reaches(repo)
 
     def may(self, repo: Hosted, permission: str, level: str) -> bool:
-        if level == "read" and not repo.private:
+        if level == "read" and not repo.private and permission != "administration":
             return True
         return self.reaches(repo) and covers(self.permissions, permission, level)
 

@@ -38,6 +38,8 @@ async def about_push(repo: Hosted, branch: str, before: dict[str, str], after: s
     created, deleted = old == NO_COMMIT, after == NO_COMMIT
     known = before.values() if created else [old]
     new = [] if deleted else await repo.log(_MOST_COMMITS, after, "--not", *known)
+    # In this event alone, two of the repository's dates are numbers.
+    dates = dict.fromkeys(["created_at", "pushed_at"], int(repo.created.timestamp()))
     _emit(
         repo,
         "push",
@@ -53,8 +55,7 @@ async def about_push(repo: Hosted, branch: str, before: dict[str, str], after: s
         commits=[await commits.pushed(repo, commit) for commit in new],
         head_commit=None if deleted else await commits.pushed(repo, (await repo.log("-1", after))[0]),
         pusher={"name": sender, "email": None},
-        # In this event alone, two of the repository's dates are numbers.
-        repository=basics.repository(repo) | dict.fromkeys(["created_at", "pushed_at"], int(repo.created.timestamp())),
+        repository=basics.repository(repo) | dates | {"master_branch": repo.default_branch, "stargazers": 0},
     )
 
 

@@ -4,8 +4,9 @@ import re
 
 from integrations.standins.github import events, git
 from integrations.standins.github.hosted import NO_COMMIT, PERSON, Hosted
-from integrations.standins.github.records import Issue, Pull, now
+from integrations.standins.github.records import Issue, IssueEvent, Pull, now
 
+_KEPT_IN_HISTORY = ("assigned", "closed", "reopened", "review_requested")
 _CLOSES = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +(?:([\w.-]+/[\w.-]+))?#(\d+)\b", re.IGNORECASE)
 
 
@@ -34,6 +35,9 @@ def add_pull(
 
 async def announce(repo: Hosted, issue: Issue, action: str, sender: str, **more: object) -> None:
     issue.updated = now()
+    if action in _KEPT_IN_HISTORY:
+        for kind in ("merged", action) if (action, issue.state) == ("closed", "merged") else (action,):
+            issue.history.append(IssueEvent(repo.new_id("event"), kind, sender, more))
     await repo.index_pulls()
     events.about_issue(repo, issue, action, sender, **more)
 

@@ -31,6 +31,15 @@ class Reaction:
     created: datetime = field(default_factory=now)
 
 
+@dataclass(frozen=True)
+class IssueEvent:
+    id: int
+    kind: str
+    actor: str
+    details: dict[str, object]
+    created: datetime = field(default_factory=now)
+
+
 @dataclass(eq=False, kw_only=True)
 class Post:
     author: str
@@ -55,6 +64,7 @@ class Issue(Post):
     closed: datetime | None = field(default=None, repr=False)
     assignees: list[str] = field(default_factory=list)
     comments: list["Comment"] = field(default_factory=list)
+    history: list[IssueEvent] = field(default_factory=list, repr=False)
 
 
 @dataclass(kw_only=True)

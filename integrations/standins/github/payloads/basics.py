@@ -27,6 +27,7 @@ _REPO_COUNTS = """
 """
 _REPO_FLAGS = """
     archived disabled has_discussions has_downloads has_issues has_pages has_projects has_wiki
+    is_template web_commit_signoff_required
 """
 
 
@@ -80,6 +81,8 @@ def repository(repo: Hosted) -> Json:
         "full_name": repo.name,
         "owner": owner(repo),
         "fork": repo.is_fork,
+        "topics": [],
+        "custom_properties": {},
         "private": repo.private,
         "visibility": "private" if repo.private else "public",
         "default_branch": repo.default_branch,

@@ -3,7 +3,7 @@
 from integrations.standins.github.hosted import PERSON, Hosted
 from integrations.standins.github.payloads.basics import API_PATH, Json, api_url, owner, repository, timestamp, user
 from integrations.standins.github.payloads.comments import post
-from integrations.standins.github.records import Issue, Pull, account_id
+from integrations.standins.github.records import Issue, IssueEvent, Pull, account_id
 
 
 def issue(repo: Hosted, given: Issue) -> Json:
@@ -18,12 +18,28 @@ def issue(repo: Hosted, given: Issue) -> Json:
         "comments_url": f"{url}/comments",
         "events_url": f"{url}/events",
         "comments": len(given.comments),
+        "draft": False,
     }
     if isinstance(given, Pull):
         pull = listed_pull(repo, given)
         links = {name: pull[name] for name in ("url", "html_url", "diff_url", "patch_url", "merged_at")}
         shown |= {"draft": given.draft, "pull_request": links}
     return shown
+
+
+def event(repo: Hosted, given: IssueEvent) -> Json:
+    actor = user(repo.server.url, given.actor)
+    role = {"assigned": "assigner", "review_requested": "review_requester"}.get(given.kind, "actor")
+    return {
+        **given.details,
+        **dict.fromkeys(["actor", role], actor),
+        **dict.fromkeys(["commit_id", "commit_url", "performed_via_github_app"]),
+        "id": given.id,
+        "node_id": f"IE_{given.id}",
+        "url": f"{api_url(repo)}/issues/events/{given.id}",
+        "event": given.kind,
+        "created_at": timestamp(given.created),
+    }
 
 
 def listed_pull(repo: Hosted, pull: Pull) -> Json:

@@ -1,5 +1,7 @@
 """Branches, their rules, and commits."""
 
+from functools import partial
+
 from aiohttp import web
 
 from integrations.standins.github.payloads import commits
@@ -7,6 +9,12 @@ from integrations.standins.github.rest.admission import admit, named_commit
 from integrations.standins.github.rest.wire import not_found, page
 
 routes = web.RouteTableDef()
+
+
+@routes.get("/branches/{branch:.+}/protection/required_signatures")
+async def _get_classic_protection(request: web.Request) -> web.Response:
+    await admit(request, "administration")
+    raise not_found("Branch not protected")
 
 
 @routes.get("/branches/{branch:.+}")
@@ -26,6 +34,16 @@ async def _list_rules(request: web.Request) -> web.Response:
     applies = repo.signatures_required and request.match_info["branch"] == repo.default_branch
     source = {"ruleset_source_type": "Repository", "ruleset_source": repo.name, "ruleset_id": repo.id}
     return page(request, ["required_signatures"] if applies else [], lambda rule: {"type": rule, **source})
+
+
+@routes.get("/commits")
+async def _list_commits(request: web.Request) -> web.Response:
+    repo, _ = await admit(request, "contents")
+    start = await repo.find_commit(request.query.get("sha", repo.default_branch))
+    if not start:
+        raise not_found()
+    newest_first = (await repo.log("--date-order", start.sha))[::-1]
+    return page(request, newest_first, partial(commits.commit, repo))
 
 
 @routes.get("/commits/{ref:.+}")

@@ -56,6 +56,12 @@ async def _get_issue(request: web.Request) -> web.Response:
     return web.json_response(issues.issue(repo, issue))
 
 
+@routes.get(r"/issues/{number:\d+}/events")
+async def _list_events(request: web.Request) -> web.Response:
+    repo, _, issue = await named_issue(request)
+    return page(request, issue.history, partial(issues.event, repo))
+
+
 @routes.get("/issues/comments")
 async def _list_all_comments(request: web.Request) -> web.Response:
     repo, grant = await admit(request, "issues", "pull_requests")
