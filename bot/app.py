@@ -8,15 +8,17 @@ from functools import partial
 import structlog
 from aiohttp import web
 
+from bot import signing
 from bot.settings import BadSettings, Config, Environment, reveal
 from bot.slack.app import SlackApp
 from bot.slack.source import connect_slack
 from engine.domain import agents
 from engine.domain.errors import Refused, StoreDown, Unavailable
-from engine.domain.policy import Mode
+from engine.domain.policy import Git, Mode
 from engine.domain.redaction import Redactor
 from engine.domain.source import SenderKind
 from engine.gate.intake import Gate
+from engine.gate.ledger import StoreLedger
 from engine.gate.triage import Triage
 from engine.outbox import Outbox
 from engine.router.router import route
@@ -24,17 +26,21 @@ from engine.runtime import Runtime
 from engine.services import Services, Workshop
 from engine.store import policies, tickets
 from engine.store.database import Database
-from engine.tickets import answers, approvals, delivery, publishing, speech
+from engine.tickets import answers, approvals, delivery, expiry, owners, publishing, speech
 from engine.worker.shift import work
 from engine.workspace.workspaces import Workspaces
 from integrations.github.credentials import AppKey, Token
 from integrations.github.forge import GitHubForge
+from integrations.github.source import GitHubSource
+from integrations.github.watching import watch
 from integrations.machines import open_machine
 from integrations.models import chat
 
 log = structlog.get_logger()
 
 _ROUTER_SECONDS, _WORKER_SECONDS = 180, 900
+# GitHub never sends a lost webhook again, so polling goes on beside it.
+_POLL_SECONDS, _POLL_SECONDS_BESIDE_WEBHOOK = 10, 60
 
 
 async def serve(config: Config, environment: Environment, redact: Redactor) -> None:
@@ -61,6 +67,10 @@ async def _start(stack: AsyncExitStack, config: Config, environment: Environment
     client = await stack.enter_async_context(
         chat.connect(reveal(environment.openai_api_key), environment.openai_base_url)
     )
+    git = await signing.checked(config.git)
+    forge = _open_forge(stack, environment) if config.repos else None
+    bases = {name: repo.base for name, repo in config.repos.items()}
+    github = GitHubSource(forge, bases, config.github.handle) if forge else None
     services = Services(
         database=database,
         runtime=Runtime(database),
@@ -72,14 +82,24 @@ async def _start(stack: AsyncExitStack, config: Config, environment: Environment
         repos=config.repos,
         router_model=chat.ChatModel(client, config.models.router, _ROUTER_SECONDS),
         worker_model=chat.ChatModel(client, config.models.worker, _WORKER_SECONDS),
-        sources={slack.name: slack},
-        optional_workshop=await _open_workshop(stack, config, environment, database) if config.repos else None,
+        git=git,
+        forge_handle=config.github.handle,
+        chat=slack,
+        sources={source.name: source for source in (slack, github) if source},
+        optional_workshop=await _open_workshop(stack, config, environment, database, forge, git) if forge else None,
     )
     await _start_engine(stack, services)
     await _check_names(services)
 
-    slack_app = SlackApp(slack, Gate(services), signing_secret=reveal(environment.slack_signing_secret))
-    address = await _listen(stack, config, slack_app, database)
+    gate, app = Gate(services), web.Application()
+    slack_app = SlackApp(slack, gate, signing_secret=reveal(environment.slack_signing_secret))
+    slack_app.add_routes(app)
+    if github:
+        secret = reveal(environment.github_webhook_secret) or None
+        seconds = config.github.poll_seconds or (_POLL_SECONDS_BESIDE_WEBHOOK if secret else _POLL_SECONDS)
+        watcher = await stack.enter_async_context(watch(github, gate, StoreLedger(services), seconds, secret))
+        watcher.add_routes(app)
+    address = await _listen(stack, config, app, slack_app, database)
     if environment.slack_app_token:
         await stack.enter_async_context(slack_app.socket_mode(reveal(environment.slack_app_token)))
     if Mode.AUTO in (config.policy.mode, *(channel.mode for channel in config.policy.channels.values())):
@@ -100,17 +120,21 @@ async def _open_store(stack: AsyncExitStack, environment: Environment) -> Databa
     return database
 
 
-async def _open_workshop(
-    stack: AsyncExitStack, config: Config, environment: Environment, database: Database
-) -> Workshop:
+def _open_forge(stack: AsyncExitStack, environment: Environment) -> GitHubForge:
     if environment.github_app_id and environment.github_private_key:
         credential: AppKey | Token = AppKey(environment.github_app_id, reveal(environment.github_private_key))
     else:
         credential = Token(reveal(environment.github_token))
     forge = GitHubForge(credential, environment.github_api_url)
     stack.callback(forge.close)
+    return forge
+
+
+async def _open_workshop(
+    stack: AsyncExitStack, config: Config, environment: Environment, database: Database, forge: GitHubForge, git: Git
+) -> Workshop:
     machine = await stack.enter_async_context(open_machine(config.sandbox, environment.home))
-    workspaces = Workspaces(machine, forge, environment.home / "mirrors", config.limits.command_seconds)
+    workspaces = Workspaces(machine, forge, environment.home / "mirrors", git, config.limits.command_seconds)
     async with database.read() as reader:
         in_use = await tickets.workspaces_in_use(reader)
     await workspaces.remove_leftovers(in_use)
@@ -121,16 +145,18 @@ async def _start_engine(stack: AsyncExitStack, services: Services) -> None:
     runtime, outbox = services.runtime, services.outbox
     runtime.add_role(agents.TRIAGE, Triage(services))
     runtime.add_role(agents.ROUTER, partial(route, services))
-    runtime.add_role(agents.WORKER, partial(work, services), slots=services.limits.workers)
+    runtime.add_role(agents.WORKER, partial(work, services))
     outbox.add_kind(speech.POST, partial(delivery.post, services))
     outbox.add_kind(speech.ATTACH, partial(delivery.attach, services))
     outbox.add_kind(speech.REVISE, partial(delivery.revise, services), repeatable=True)
     outbox.add_kind(speech.MARK, partial(delivery.mark, services), repeatable=True)
     outbox.add_kind(publishing.PUBLISH, partial(publishing.publish, services))
+    outbox.add_kind(owners.ASK_FOR_REVIEW, partial(owners.ask_for_review, services))
     outbox.add_kind(approvals.SHOW, partial(answers.show, services))
     outbox.add_kind(approvals.EXPIRE, partial(answers.expire, services), repeatable=True)
     await stack.enter_async_context(runtime.running())
     await stack.enter_async_context(outbox.running(partial(speech.tell_of_trouble, services)))
+    stack.callback(asyncio.create_task(expiry.keep_sweeping(services)).cancel)
 
 
 async def _check_names(services: Services) -> None:
@@ -144,7 +170,7 @@ async def _check_names(services: Services) -> None:
 
     async def check_admin(admin: str) -> None:
         with suppress(Unavailable):
-            if (await services.sources["slack"].sender(admin)).kind is not SenderKind.MEMBER:
+            if (await services.chat.sender(admin, "")).kind is not SenderKind.MEMBER:
                 await tell(f"admin:{admin}", f"{admin} in policy.admins is no full member of this workspace.")
 
     async def tell(once: str, text: str) -> None:
@@ -154,7 +180,9 @@ async def _check_names(services: Services) -> None:
     await asyncio.gather(*map(check_repo, services.repos), *map(check_admin, services.policy.admins))
 
 
-async def _listen(stack: AsyncExitStack, config: Config, slack_app: SlackApp, database: Database) -> str:
+async def _listen(
+    stack: AsyncExitStack, config: Config, app: web.Application, slack_app: SlackApp, database: Database
+) -> str:
     async def health(_: web.Request) -> web.Response:
         checks = {"slack": slack_app.connected, "database": True}
         try:
@@ -164,9 +192,7 @@ async def _listen(stack: AsyncExitStack, config: Config, slack_app: SlackApp, da
             checks["database"] = False
         return web.json_response(checks, status=200 if all(checks.values()) else 503)
 
-    app = web.Application()
     app.router.add_get("/healthz", health)
-    slack_app.add_routes(app)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=3)
     await runner.setup()
     stack.push_async_callback(runner.cleanup)

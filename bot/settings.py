@@ -10,14 +10,18 @@ from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validat
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from engine.domain.policy import BUILT_IN_RULES, Limits, Policy, Repo, RepoName, Table
+from engine.domain.policy import BUILT_IN_RULES, Git, Limits, Policy, Repo, RepoName, Table
 from integrations.machines.settings import MachineSettings
 
 _SLACK_IDS = {
     "people": (r"[UWS][A-Z0-9]+", "a member's id (U…) or a user group's (S…)"),
     "admins": (r"[UW][A-Z0-9]+", "a member's id (U…)"),
-    "bots": (r"[ABU][A-Z0-9]+", "a bot's, app's or bot user's id (B…, A…, U…)"),
-    "channels": (r"[CG][A-Z0-9]+", "a channel's id (C…)"),
+    "bots": (
+        r"[ABU][A-Z0-9]+|@[a-z0-9-]+\[bot\]",
+        "a bot's, app's or bot user's id (B…, A…, U…), or on GitHub @name[bot]",
+    ),
+    "channels": (r"[CG][A-Z0-9]+|[\w-]+/[\w.-]+", "a channel's id (C…) or a repository's name"),
+    "github_logins": (r"[UW][A-Z0-9]+", "a member's id (U…)"),
 }
 
 
@@ -31,12 +35,19 @@ class Models(Table):
     worker: str = Field(min_length=1)
 
 
+class GitHub(Table):
+    handle: str = Field(default="hushfix", pattern=r"^[A-Za-z0-9][A-Za-z0-9-]{0,38}$")
+    poll_seconds: float | None = Field(default=None, gt=0)
+
+
 class Config(Table):
     host: str = "127.0.0.1"
     port: int = Field(default=8377, ge=0, le=65535)
     models: Models
     policy: Policy
     repos: dict[RepoName, Repo] = Field(default_factory=dict)
+    github: GitHub = GitHub()
+    git: Git = Git()
     limits: Limits = Limits()
     sandbox: MachineSettings = MachineSettings()
 
@@ -53,6 +64,7 @@ class Environment(BaseSettings):
     github_token: SecretStr | None = None
     github_app_id: str | None = None
     github_private_key: SecretStr | None = None
+    github_webhook_secret: SecretStr | None = None
     github_api_url: str | None = None
     openai_api_key: SecretStr | None = None
     openai_base_url: str | None = None
@@ -156,6 +168,15 @@ def _inconsistencies(config: Config) -> list[str]:
         for name, sentence in policy.rules.items()
         if not sentence and name not in BUILT_IN_RULES
     ]
+    for channel, table in policy.channels.items():
+        if "/" in channel and channel not in config.repos:
+            problems.append(f"policy.channels: {channel} is not under [repos]{_nearest(channel, list(config.repos))}")
+        if table.reply_in and ("/" in channel or not re.fullmatch(r"[CG][A-Z0-9]+", table.reply_in)):
+            problems.append(f"policy.channels.{channel}.reply_in: must be a channel's id (C…), set for another channel")
+        elif table.reply_in and policy.channel(table.reply_in).reply_in:
+            problems.append(f"policy.channels.{channel}.reply_in: Hushfix does not speak in {table.reply_in} either")
+    if len(set(policy.github_logins.values())) < len(policy.github_logins):
+        problems.append("policy.github_logins: two people have the same login")
     if policy.bots and not policy.admins:
         problems.append("policy.bots: needs policy.admins, who approve what a bot's message leads to")
     return problems

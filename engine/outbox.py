@@ -58,10 +58,11 @@ class Outbox:
         *,
         once: str | None = None,
         delay: float = 0,
+        ticket_id: int | None = None,
     ) -> bool:
-        """False if an effect with the same `once` was ever added."""
+        """False if an effect with the same `once` was ever added. A stop of `ticket_id` cancels it."""
         tx.after_commit.append(self._changed.set)
-        return await effects.add(tx, lane, kind, payload, once, delay)
+        return await effects.add(tx, lane, kind, payload, once, delay, ticket_id)
 
     @asynccontextmanager
     async def running(self, on_trouble: TroubleHandler) -> AsyncIterator[None]:
@@ -115,7 +116,8 @@ class Outbox:
         if not kind.repeatable:
             async with self._database.write() as tx:
                 # If the service dies now, the next start looks only after the call has had time to land.
-                await effects.update(tx, effect.id, attempts=attempts, not_before=time.time() + backoff(attempts))
+                if not await effects.begin(tx, effect.id, attempts, time.time() + backoff(attempts)):
+                    return
         try:
             conclusion = await kind.handler(effect)
             async with self._database.write() as tx:
@@ -137,13 +139,8 @@ class Outbox:
         )
         delay = backoff(attempts, error.retry_after if isinstance(error, Unavailable) else 0)
         async with self._database.write() as tx:
-            await effects.update(
-                tx,
-                effect.id,
-                pending=not final,
-                attempts=attempts,
-                not_before=time.time() + delay,
-                error=reason,
-            )
+            if not await effects.begin(tx, effect.id, attempts, time.time() + delay):
+                return
+            await effects.update(tx, effect.id, pending=not final, error=reason)
             if final or attempts == _ATTEMPTS_BEFORE_TELLING:
                 await self._on_trouble(tx, effect, reason)

@@ -59,12 +59,12 @@ class Runtime:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._url = database.url.render_as_string(hide_password=False)
-        self._roles: dict[str, tuple[Role, int | None]] = {}
+        self._roles: dict[str, Role] = {}
         self._running: dict[str, tuple[Run, asyncio.Task[None]]] = {}
         self._open = asyncio.Event()
 
-    def add_role(self, name: str, role: Role, slots: int | None = None) -> None:
-        self._roles[name] = (role, slots)
+    def add_role(self, name: str, role: Role) -> None:
+        self._roles[name] = role
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -90,10 +90,8 @@ class Runtime:
         DBOS.listen_queues(list(self._roles))
         DBOS.launch()
         try:
-            for name, (_, slots) in self._roles.items():
-                await DBOS.register_queue_async(
-                    name, worker_concurrency=slots, partition_concurrency=1, on_conflict="always_update"
-                )
+            for name in self._roles:
+                await DBOS.register_queue_async(name, partition_concurrency=1, on_conflict="always_update")
             self._open.set()
             yield
         finally:
@@ -160,7 +158,7 @@ class Runtime:
                     break
             failures += 1
             await asyncio.sleep(backoff(failures))
-        # DBOS frees the slot just after this returns, and would otherwise see that only at its next poll.
+        # DBOS frees the key just after this returns, and would otherwise see that only at its next poll.
         for delay in (0.01, 0.05, 0.25):
             asyncio.get_running_loop().call_later(delay, self._poll, key, context=contextvars.Context())
 
@@ -178,7 +176,7 @@ class Runtime:
             assert task is not None
             tx.after_commit.append(lambda: self._running.update({key: (run, task)}))
         try:
-            await self._roles[_role_of(key)][0](run)
+            await self._roles[_role_of(key)](run)
         finally:
             del self._running[key]
 

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from engine.domain.errors import Refused
 from engine.domain.forge import Forge
 from engine.domain.model import Model
-from engine.domain.policy import Limits, Policy, Repo
+from engine.domain.policy import Git, Limits, Policy, Repo
 from engine.domain.redaction import Redactor
-from engine.domain.source import Source
+from engine.domain.source import Chat, Source
 from engine.outbox import Outbox
 from engine.runtime import Runtime
 from engine.store.database import Database
@@ -34,15 +35,22 @@ class Services:
     repos: Mapping[str, Repo]
     router_model: Model
     worker_model: Model
+    git: Git
+    forge_handle: str
+    """The name by which people mention Hushfix on the Forge."""
+    chat: Chat
     sources: Mapping[str, Source]
-    """The first is the one in which admins are reached."""
+    """By name, the chat among them."""
     optional_workshop: Workshop | None
 
     def source_of(self, key: str) -> Source:
-        return self.sources[key.partition(":")[0]]
+        name = key.partition(":")[0]
+        if name not in self.sources:
+            raise Refused(f"Hushfix is no longer connected to {name}.")
+        return self.sources[name]
 
-    def direct_thread(self, person_id: str) -> str:
-        return next(iter(self.sources.values())).direct_thread(person_id)
+    def is_chat(self, key: str) -> bool:
+        return key.partition(":")[0] == self.chat.name
 
     @property
     def forge(self) -> Forge:

@@ -12,7 +12,7 @@ from rich.text import Text
 from bot.settings import BadSettings, Environment
 from engine.domain.wording import one_line
 from engine.domain.work import Outcome
-from engine.store import effects, notices, tickets, triggers
+from engine.store import debts, effects, notices, tickets, triggers
 from engine.store.database import Database, Reader
 
 _NEWEST = 50
@@ -30,6 +30,7 @@ async def show_status(environment: Environment, as_json: bool) -> None:
     if database.url.drivername == "sqlite" and not Path(database.url.database or "").exists():
         raise BadSettings(f"There is no store at {database.url.database} yet. `hushfix up` makes it.")
     try:
+        await database.require_current()
         async with database.read() as reader:
             status = await _read(reader)
     finally:
@@ -60,7 +61,7 @@ def _printable(value: object) -> str:
 async def _read(reader: Reader) -> dict[str, Any]:
     return {
         "decisions": dict(sorted((await triggers.count_outcomes(reader)).items())),
-        "unanswered": await triggers.count_unpaid_debts(reader),
+        "unanswered": await debts.count_unpaid(reader),
         "notices": [
             {"time": f"{datetime.fromtimestamp(notice.created_at, UTC):%Y-%m-%d %H:%M} UTC", "text": notice.text}
             for notice in await notices.newest(reader, 5)

@@ -1,21 +1,21 @@
 """Cards: how a model sees each object, with the ids that lead on from it. All within one Audience."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from textwrap import indent
 
 from pydantic import BaseModel, Field
 
 from engine.agent.tools import Tool
-from engine.domain.audience import Audience
+from engine.domain.audience import PUBLIC, Audience
 from engine.domain.errors import Refused
 from engine.domain.policy import Strength
-from engine.domain.source import SenderKind
+from engine.domain.source import Event, SenderKind
 from engine.domain.wording import one_line
 from engine.domain.work import StoredTrigger, Ticket
 from engine.services import Services
-from engine.store import agents, results, tickets, triggers
+from engine.store import agents, results, subscriptions, tickets, triggers
 from engine.store.database import Reader
 
 PAGE = 10_000
@@ -50,7 +50,7 @@ def page(text: str, name: str, offset: int = 0, size: int = PAGE) -> str:
     return text[offset:end] + more
 
 
-def message_card(trigger: StoredTrigger, size: int, offset: int = 0) -> str:
+def _message_card(trigger: StoredTrigger, size: int, offset: int = 0) -> str:
     if trigger.sender_kind is SenderKind.SELF:
         sender = "Hushfix (you)"
     else:
@@ -58,10 +58,12 @@ def message_card(trigger: StoredTrigger, size: int, offset: int = 0) -> str:
         sender += " (may not request work)" if trigger.strength is Strength.NOT_ADMITTED else ""
     body = quoted(trigger.text)
     if trigger.evidence:
-        body += f"\nAttached or forwarded:\n{quoted(trigger.evidence)}"
+        label = "Attached or forwarded" if trigger.event in (Event.MESSAGE, Event.EDIT) else "Details"
+        body += f"\n{label}:\n{quoted(trigger.evidence)}"
     sent = datetime.fromtimestamp(trigger.sent_at, UTC)
     ticket = f", ticket t{trigger.ticket_id}" if trigger.ticket_id else ""
-    place = f"{one_line(trigger.channel_name, 80)}, thread th{trigger.thread_id}{ticket}"
+    kind = " (a pull request)" if trigger.details.pull else ""
+    place = f"{one_line(trigger.channel_name, 80)}{kind}, thread th{trigger.thread_id}{ticket}"
     return (
         f"[m{trigger.id}] {sender}, {sent:%Y-%m-%d %H:%M} UTC, in {place}\n{page(body, f'm{trigger.id}', offset, size)}"
     )
@@ -73,10 +75,45 @@ def ticket_line(ticket: Ticket) -> str:
     return f"[t{ticket.id}] {ticket.title} ({', '.join(facts)}).{status}"
 
 
-@dataclass(frozen=True)
+@dataclass
+class Seen:
+    is_closed: bool = False
+    """Something that is not public."""
+    with_files: list[StoredTrigger] = field(default_factory=list)
+
+
 class Cards:
-    services: Services
-    viewer: Audience
+    def __init__(self, services: Services, audience: Audience) -> None:
+        self.services = services
+        self.viewer = services.policy.viewer(audience)
+        self._seen = Seen()
+
+    def take_seen(self) -> Seen:
+        seen, self._seen = self._seen, Seen()
+        return seen
+
+    def card(self, trigger: StoredTrigger, size: int, offset: int = 0, with_files: bool = False) -> str:
+        self._seen.is_closed |= trigger.audience != PUBLIC
+        if with_files and trigger.details.files and trigger not in self._seen.with_files:
+            self._seen.with_files.append(trigger)
+        return _message_card(trigger, size, offset)
+
+    def neighbour(self, trigger: StoredTrigger, size: int, is_later: bool = False, with_files: bool = False) -> str:
+        """Strangers' words are shown unasked only as what a listed person was answering."""
+        is_stranger = trigger.strength is Strength.NOT_ADMITTED and trigger.sender_kind is not SenderKind.SELF
+        if is_stranger and trigger.is_reply and (is_later or trigger.audience == PUBLIC):
+            return f"[m{trigger.id}] From someone who may not request work. Read it only if a request refers to it."
+        return self.card(trigger, size, with_files=with_files)
+
+    async def with_links(self, reader: Reader, trigger: StoredTrigger, size: int) -> str:
+        lines = [self.card(trigger, size, with_files=True)]
+        for key in trigger.details.links:
+            linked = await triggers.known(reader, key)
+            if linked and self.viewer.reads(linked.audience):
+                lines += ["  It links to:", indent(self.card(linked, min(size, 3000), with_files=True), "    ")]
+            else:
+                lines.append("  It links to a message that this conversation cannot read.")
+        return "\n".join(lines)
 
     @property
     def read_tool(self) -> Tool[Read]:
@@ -99,7 +136,7 @@ class Cards:
         # It may have waited, and been corrected or called off meanwhile.
         later = await triggers.after(reader, self.viewer, trigger, limit=6)
         place = "thread" if trigger.is_reply else "channel"
-        lines = [message_card(trigger, size)]
+        lines = [await self.with_links(reader, trigger, size)]
         for heading, found in ((f"Before it in the {place}, for context", earlier), ("Since, in its thread", later)):
             if neighbours := [neighbour for neighbour in found if neighbour.id not in shown]:
                 lines.append(f"  {heading}:")
@@ -107,7 +144,9 @@ class Cards:
                 shown.add(neighbour.id)
                 # A thread's first message is often the report that the rest is about.
                 is_central = found is later or (neighbour.thread_id == trigger.thread_id and not neighbour.is_reply)
-                lines.append(indent(message_card(neighbour, size if is_central else _NEIGHBOUR), "    "))
+                is_near = neighbour.thread_id == trigger.thread_id or neighbour.sender_id == trigger.sender_id
+                card = self.neighbour(neighbour, size if is_central else _NEIGHBOUR, found is later, with_files=is_near)
+                lines.append(indent(card, "    "))
         return "\n".join(lines)
 
     async def read(self, arguments: Read) -> str:
@@ -122,23 +161,29 @@ class Cards:
     async def _message(self, reader: Reader, number: int, offset: int) -> str | None:
         if not (trigger := await triggers.visible(reader, self.viewer, number)):
             return None
+        card = self.card(trigger, PAGE, offset) if offset else await self.with_links(reader, trigger, PAGE)
         why = f": {one_line(trigger.reason)}" if trigger.reason else ""
-        return f"{message_card(trigger, PAGE, offset)}\nDecision: {trigger.outcome.replace('_', ' ')}{why}"
+        return f"{card}\nDecision: {trigger.outcome.replace('_', ' ')}{why}"
 
     async def _thread(self, reader: Reader, number: int, offset: int) -> str | None:
         if not (found := await triggers.in_thread(reader, self.viewer, number, _THREAD_PAGE + 1, offset)):
             return None
         earlier = f'[earlier messages: read(id="th{number}", offset={offset + _THREAD_PAGE})]\n'
-        cards = "\n".join(message_card(trigger, _NEIGHBOUR) for trigger in found[-_THREAD_PAGE:])
+        cards = "\n".join(self.neighbour(trigger, _NEIGHBOUR) for trigger in found[-_THREAD_PAGE:])
         return (earlier if len(found) > _THREAD_PAGE else "") + cards
 
     async def _ticket(self, reader: Reader, number: int, offset: int) -> str | None:
         if not (ticket := await tickets.visible(reader, self.viewer, number)):
             return None
-        mandate = await tickets.mandate(reader, number)
+        self._seen.is_closed |= ticket.audience != PUBLIC
+        granted = await tickets.all_mandates(reader, number)
         save = await results.save(reader, number)
-        origin = "Taken up unasked from" if mandate.is_silent else "Requested in"
-        parts = [ticket_line(ticket), f"{origin} m{mandate.trigger_id}:\n{quoted(mandate.words[:1000])}"]
+        parts = [ticket_line(ticket)]
+        for mandate in {mandate.id: mandate for mandate in (granted[-1], granted[0])}.values():
+            if await triggers.visible(reader, self.viewer, mandate.trigger_id):
+                origin = "Taken up unasked from" if mandate.is_silent else "Requested in"
+                parts.append(f"{origin} m{mandate.trigger_id}:\n{quoted(mandate.words[:1000])}")
+        parts.append("Its threads: " + ", ".join(f"th{i}" for i in await subscriptions.threads_of(reader, number)))
         if ticket.status:
             parts.append(f"Latest, in full:\n{quoted(ticket.status)}")
         if save and save.diff:
@@ -147,4 +192,5 @@ class Cards:
 
     async def _output(self, reader: Reader, number: int, offset: int) -> str | None:
         text = await agents.output(reader, self.viewer, number)
+        self._seen.is_closed |= self.viewer != PUBLIC
         return text and (page(text, f"o{number}", offset) or f"o{number} has only {len(text)} characters.")

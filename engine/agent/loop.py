@@ -22,6 +22,7 @@ class News:
     text: str = ""
     read: Sequence[int] = ()
     """Inbox items that count as read once the model has answered."""
+    images: tuple[str, ...] = ()
 
 
 class Role(Protocol):
@@ -52,7 +53,7 @@ async def converse(role: Role, model: Model, transcript: Transcript, cards: Card
             raise OverBudget("I used up the steps that one request may take.")
         if transcript.usage.tokens >= role.ceiling.tokens:
             raise OverBudget("I used up the tokens that one request may take.")
-        told = [Message("user", news.text)] if news.text else []
+        told = [Message("user", news.text, images=news.images)] if news.text else []
         try:
             completion = await model.complete([system, *transcript.messages, *told], specs)
         except NoAnswer:

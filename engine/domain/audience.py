@@ -22,6 +22,8 @@ class Audience:
     circle: Circle
     scope: str = ""
     """The repository's name or the channel's id; empty for public and team."""
+    granted: frozenset[str] = frozenset()
+    """Private repositories that it reads besides. Never stored: `Policy.viewer` adds today's."""
 
     @classmethod
     def parse(cls, key: str) -> "Audience":
@@ -41,7 +43,11 @@ class Audience:
         return _TEAM_READS if self.circle in (Circle.TEAM, Circle.PRIVATE) else frozenset({Circle.PUBLIC})
 
     def reads(self, other: "Audience") -> bool:
-        return other == self or other.circle in self.circles_read
+        return (
+            str(other) == str(self)
+            or other.circle in self.circles_read
+            or (other.circle is Circle.REPOSITORY and other.scope in self.granted)
+        )
 
 
 PUBLIC = Audience(Circle.PUBLIC)

@@ -23,6 +23,8 @@ class Message:
     call_id: str = ""
     private: Mapping[str, Any] = field(default_factory=dict)
     """Fields that a server wants back, such as its reasoning. Never shown to anyone."""
+    images: tuple[str, ...] = ()
+    """As data URLs. Only in a user's message."""
 
 
 @dataclass(frozen=True, slots=True)

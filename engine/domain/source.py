@@ -89,6 +89,9 @@ class Details:
     """The check also fails on the pull request's base, or on the commit before this one of a base branch."""
 
 
+NO_DETAILS = Details()
+
+
 @dataclass(frozen=True, slots=True)
 class Trigger:
     key: str
@@ -105,7 +108,7 @@ class Trigger:
     sent_at: float
     url: str
     event: Event = Event.MESSAGE
-    details: Details = Details()
+    details: Details = NO_DETAILS
 
 
 class Mark(StrEnum):

@@ -1,11 +1,12 @@
 """The records of work, as the store returns them."""
 
-from dataclasses import dataclass
-from enum import StrEnum
+from dataclasses import dataclass, field
+from enum import IntEnum, StrEnum
+from typing import Any
 
 from engine.domain.audience import Audience
 from engine.domain.policy import Strength
-from engine.domain.source import SenderKind
+from engine.domain.source import Details, Event, SenderKind
 
 
 class Outcome(StrEnum):
@@ -49,6 +50,20 @@ class StoredTrigger:
     reason: str
     rule: str | None
     ticket_id: int | None
+    event: Event
+    details: Details
+
+    @property
+    def reply_key(self) -> str:
+        return self.details.reply_key or self.thread_key
+
+    @property
+    def is_request(self) -> bool:
+        return self.strength is Strength.EXPLICIT
+
+    @property
+    def is_by_listed_person(self) -> bool:
+        return self.sender_kind is SenderKind.MEMBER and self.strength is not Strength.NOT_ADMITTED
 
 
 class Stage(StrEnum):
@@ -58,6 +73,7 @@ class Stage(StrEnum):
     NEEDS_ANSWER = "needs_answer"
     NEEDS_REVIEW = "needs_review"
     BLOCKED = "blocked"
+    HELD = "held"
     MERGED = "merged"
     CLOSED = "closed"
     COMPLETED = "completed"
@@ -68,6 +84,17 @@ class Stage(StrEnum):
 
 ENDED = frozenset({Stage.MERGED, Stage.CLOSED, Stage.COMPLETED, Stage.DROPPED, Stage.STOPPED, Stage.EXPIRED})
 RUNNABLE = frozenset({Stage.QUEUED, Stage.WORKING})
+LISTENING = RUNNABLE | {Stage.WAITING, Stage.NEEDS_ANSWER, Stage.NEEDS_REVIEW}
+"""A remark in its Thread is enough to wake a Ticket in one of these."""
+PULL_ENDED = frozenset({Stage.MERGED, Stage.CLOSED})
+
+
+class Priority(IntEnum):
+    """The lowest gets the next slot."""
+
+    FOLLOW_UP = 0
+    REQUEST = 1
+    UNASKED = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +116,33 @@ class Ticket:
     pull_number: int | None
     pull_url: str | None
     updated_at: float
+    priority: int
+    last_heard: int | None
+    """The Trigger that last gave it something to do. A result that is owed to nobody goes there."""
+    has_asked: bool
+    """Its question or plan still waits for an answer."""
+    subject_pull: int | None
+    """Someone else's pull request, whose code it works on."""
+    tip: str | None
+    """The newest commit on its branch that its files include."""
+    must_merge_base: bool
+    closed_reads: int
+    """How often its Worker was shown something that is not public."""
+    cleared_reads: int
+    """How many of those came before the last Approval."""
+
+    @property
+    def has_open_pull(self) -> bool:
+        return self.pull_number is not None and self.stage not in PULL_ENDED
+
+    def owns_pull_of(self, trigger: StoredTrigger) -> bool:
+        return self.pull_number is not None and (self.repo, self.pull_number) == (trigger.channel, trigger.details.pull)
+
+
+@dataclass(frozen=True, slots=True)
+class Subscriber:
+    ticket: Ticket
+    owning: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +191,18 @@ class Submission:
     changes_ci: bool
     answers: list[int]
     """The explicit Triggers that the Worker had read by then."""
+    replies: dict[str, str]
+    """By Trigger id, what to say to each comment once the commit is pushed."""
+    closed_reads: int
+
+
+class ApprovalKind(StrEnum):
+    PUBLISH = "publish"
+    PLAN = "plan"
+    PASS = "pass"
+    """A message goes, word for word, to a Ticket with a wider Audience."""
+    POST = "post"
+    """A Worker's words go to its repository."""
 
 
 class ApprovalState(StrEnum):
@@ -151,7 +217,10 @@ class ApprovalState(StrEnum):
 class Approval:
     id: int
     ticket_id: int
-    submission_id: int
+    kind: ApprovalKind
+    submission_id: int | None
+    action: dict[str, Any]
+    """What its kind needs in order to be carried out."""
     question: str
     content: str
     approvers: list[str]
@@ -180,3 +249,8 @@ class Report:
     """Written by code, and added to whatever a model makes of `text`."""
     pays: list[int]
     """The explicit Triggers that this answers."""
+    to: list[int] = field(default_factory=list)
+    """Other Triggers beside which it is posted."""
+    files: list[int] = field(default_factory=list)
+    notes: list[dict[str, Any]] = field(default_factory=list)
+    """The fields of each `LineNote`."""

@@ -1,13 +1,22 @@
 """Stage one of the gate: code stores each Trigger and decides who, if anyone, hears of it."""
 
-from engine.domain.agents import router_of, triage_of, worker_of
-from engine.domain.policy import Mode, Strength
-from engine.domain.source import Mark, Sender, SenderKind, Trigger
-from engine.domain.work import RUNNABLE, Outcome, Stage, Ticket
+from engine.domain.agents import router_of, triage_of
+from engine.domain.audience import Audience, Circle
+from engine.domain.policy import Strength
+from engine.domain.source import Sender, SenderKind, Trigger
+from engine.domain.work import Outcome, StoredTrigger, Subscriber
+from engine.gate import commands, direct, edits
 from engine.services import Services
-from engine.store import agents, tickets, triggers
+from engine.store import agents, debts, subscriptions, threads, triggers
 from engine.store.database import Transaction
-from engine.tickets import answers, history, life, speech
+from engine.tickets import answers, history, inboxes, speech
+
+_CHANGES = {
+    Circle.TEAM: "is now a public channel of the team alone",
+    Circle.PRIVATE: "is now private, without guests",
+    Circle.SHARED: "now has guests or outsiders",
+    Circle.PRIVATE_SHARED: "is now private, and has guests or outsiders",
+}
 
 
 class Gate:
@@ -17,68 +26,94 @@ class Gate:
         self._services = services
 
     async def decide(self, approval_id: int, person: Sender, approve: bool) -> None:
-        await answers.decide(self._services, approval_id, person, approve)
+        async with self._services.database.write() as tx:
+            await answers.decide(self._services, tx, approval_id, person, approve)
 
-    async def receive(self, trigger: Trigger) -> None:
-        services, version = self._services, self._services.policy_version
-        trigger = history.redacted(services, trigger)
-        strength = services.policy.strength(trigger.sender, trigger.addressed)
+    async def receive(self, *arrived: Trigger) -> None:
+        kept = [history.as_kept(self._services, trigger) for trigger in arrived]
+        async with self._services.database.write() as tx:
+            for trigger in kept:
+                known = await triggers.known(tx, trigger.key)
+                if not known or known.outcome is Outcome.FETCHED:
+                    await self._admit(tx, trigger, known)
+
+    async def amend(self, trigger: Trigger) -> None:
+        services = self._services
+        trigger = history.as_kept(services, trigger)
         async with services.database.write() as tx:
             known = await triggers.known(tx, trigger.key)
-            if known and known.outcome is not Outcome.FETCHED:
-                return
-            listeners = await self._listeners(tx, trigger, strength)
-            outcome, reason = await self._judge(tx, trigger, strength, listeners)
-            if known:
-                await triggers.decide(tx, known.id, outcome, reason, version, strength=strength)
-            trigger_id = known.id if known else await triggers.add(tx, trigger, strength, outcome, reason, version)
-            if outcome is Outcome.IN_ROUTING:
-                await triggers.add_debt(tx, trigger_id)
-                await speech.show_mark(services, tx, trigger.key, Mark.SEEN)
-                await self._send(tx, router_of(trigger.thread.audience), trigger_id)
-            elif outcome is Outcome.IN_TRIAGE:
-                await self._send(tx, triage_of(trigger.thread.audience), trigger_id)
-            elif outcome is Outcome.DELIVERED:
-                for ticket in listeners:
-                    await agents.put(tx, worker_of(ticket.id), trigger_id=trigger_id)
-                    await life.resume(services, tx, ticket)
+            if await edits.amend(services, tx, trigger, known):
+                await self._admit(tx, trigger, known)
 
-    async def _listeners(self, tx: Transaction, trigger: Trigger, strength: Strength) -> list[Ticket]:
-        """Tickets that hear a person's remark in their Thread: those at work, and those that asked that person."""
-        if not trigger.is_reply or strength is not Strength.INFERRED or trigger.sender.kind is not SenderKind.MEMBER:
-            return []
-        return [
-            ticket
-            for ticket in await tickets.subscribers(tx, trigger.thread.key)
-            if ticket.audience.reads(trigger.thread.audience)
-            and (ticket.stage in RUNNABLE or await _has_asked(tx, ticket, trigger.sender))
-        ]
+    async def erase(self, trigger_key: str) -> None:
+        async with self._services.database.write() as tx:
+            await edits.erase(self._services, tx, trigger_key)
+
+    async def channel_changed(self, channel: str, audience: Audience) -> None:
+        services = self._services
+        if services.policy.channel(channel).reply_in or audience.circle not in _CHANGES:
+            return
+        async with services.database.write() as tx:
+            last = await triggers.newest_in_channel(tx, channel)
+            if last and last.audience != audience:
+                # By its id: a private channel's name is not for every admin.
+                name = channel if last.audience.is_private else last.channel_name
+                text = (
+                    f"The channel {name} {_CHANGES[audience.circle]}. What is said there from now on has a new "
+                    "audience. Work from before speaks there only if everyone in it may read that work."
+                )
+                await speech.tell_admins(services, tx, f"audience:{channel}:{audience}:{last.id}", text)
+
+    async def _admit(self, tx: Transaction, trigger: Trigger, known: StoredTrigger | None) -> None:
+        services, version, thread = self._services, self._services.policy_version, trigger.thread
+        strength = services.policy.strength(trigger.sender, trigger.addressed)
+        subscribers: list[Subscriber] = []
+        is_muted = False
+        if (trigger.is_reply and strength is not Strength.NOT_ADMITTED) or trigger.sender.kind is SenderKind.SELF:
+            subscribers = await subscriptions.of_thread(tx, thread.key)
+            is_muted = bool((found := await threads.known(tx, thread.key)) and found.muted)
+        if is_muted and strength is Strength.EXPLICIT:
+            await threads.update(tx, thread.key, muted=(is_muted := False))
+
+        outcome, reason = await self._judge(tx, trigger, strength, is_muted)
+        if known:
+            await triggers.decide(tx, known.id, outcome, reason, version, strength=strength)
+            await agents.remove_trigger(tx, known.id, [triage_of(known.audience), router_of(known.audience)])
+        trigger_id = known.id if known else await triggers.add(tx, trigger, strength, outcome, reason, version)
+        if strength is Strength.EXPLICIT and not (known and await debts.get(tx, trigger_id)):
+            await speech.owe(services, tx, trigger_id, trigger.key, thread.channel)
+
+        command = commands.parse(trigger, strength)
+        if command or subscribers:
+            stored = await triggers.get(tx, trigger_id)
+            if command and await commands.obey(services, tx, command, stored, trigger.sender, subscribers):
+                return
+            if await direct.deliver(services, tx, stored, subscribers, is_muted):
+                return
+        audience = known.audience if known else thread.audience
+        if outcome is Outcome.IN_ROUTING:
+            await inboxes.send(services, tx, router_of(audience), trigger_id)
+        elif outcome is Outcome.IN_TRIAGE:
+            await inboxes.send(services, tx, triage_of(audience), trigger_id)
 
     async def _judge(
-        self, tx: Transaction, trigger: Trigger, strength: Strength, listeners: list[Ticket]
+        self, tx: Transaction, trigger: Trigger, strength: Strength, is_muted: bool
     ) -> tuple[Outcome, str]:
-        policy = self._services.policy
+        """What becomes of it unless a subscriber takes it."""
         if trigger.sender.kind is SenderKind.SELF:
             return Outcome.CONTEXT, "Hushfix's own message"
         if strength is Strength.NOT_ADMITTED:
             return Outcome.CONTEXT, "the sender is not listed in the Policy"
         if strength is Strength.EXPLICIT:
             return Outcome.IN_ROUTING, "addressed to Hushfix"
-        if listeners:
-            return Outcome.DELIVERED, "to " + ", ".join(f"t{ticket.id}" for ticket in listeners)
-        if policy.mode_in(trigger.thread.channel) is Mode.OFF or not policy.active_rules:
-            return Outcome.CONTEXT, "chatter is not looked at in this channel"
+        if is_muted:
+            return Outcome.CONTEXT, "someone asked for quiet in this thread"
+        if reason := inboxes.why_not_triaged(
+            self._services, trigger.event, trigger.thread.channel, trigger.details.pull
+        ):
+            return Outcome.CONTEXT, reason
+        if trigger.details.failed_before:
+            return Outcome.CONTEXT, "the check failed before this commit too"
         if trigger.sender.kind is SenderKind.BOT and await triggers.has_spoken_in(tx, trigger.thread.key):
             return Outcome.CONTEXT, "a bot answering Hushfix"
         return Outcome.IN_TRIAGE, "chatter"
-
-    async def _send(self, tx: Transaction, agent: str, trigger_id: int) -> None:
-        await agents.put(tx, agent, trigger_id=trigger_id)
-        await self._services.runtime.wake(tx, agent)
-
-
-async def _has_asked(tx: Transaction, ticket: Ticket, person: Sender) -> bool:
-    if ticket.stage is not Stage.NEEDS_ANSWER:
-        return False
-    requests = await triggers.by_ids(tx, await triggers.open_debts(tx, ticket.id))
-    return person.id in {request.sender_id for request in requests.values()}

@@ -22,7 +22,7 @@ from engine.services import Services
 from engine.store import agents, triggers
 from engine.store.agents import Item
 from engine.store.database import Transaction
-from engine.tickets import history, mandates, speech
+from engine.tickets import history, inboxes, mandates, speech
 
 log = structlog.get_logger()
 
@@ -86,7 +86,9 @@ class Triage:
             async with run.write() as tx:
                 await speech.tell_admins(services, tx, f"triage:{speech.today()}", f"Triage skipped a message. {error}")
         async with run.write() as tx:
-            for trigger in candidates.values():
+            for trigger in (await triggers.by_ids(tx, candidates)).values():
+                if trigger.outcome is not Outcome.IN_TRIAGE:
+                    continue  # Deleted meanwhile, or edited into a request.
                 if match := matches.get(f"m{trigger.id}"):
                     await self._pass_on(tx, trigger, match)
                 else:
@@ -118,8 +120,7 @@ class Triage:
         await triggers.decide(tx, trigger.id, outcome, one_line(match.reason), services.policy_version, rule=match.rule)
         log.info("Chatter matches a rule", decision=str(outcome), rule=match.rule, message=trigger.url)
         if is_worked:
-            await agents.put(tx, router_of(trigger.audience), trigger_id=trigger.id)
-            await services.runtime.wake(tx, router_of(trigger.audience))
+            await inboxes.send(services, tx, router_of(trigger.audience), trigger.id)
 
     async def _try_later(self, run: Run, batch: list[Item], error: Unavailable) -> None:
         failures = batch[0].failures + 1

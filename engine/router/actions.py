@@ -1,7 +1,7 @@
 """The Router's tools. Each action cites one open item, and has only that item's authority."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Literal
 
 from pydantic import BaseModel, Field, SkipValidation, ValidationError
@@ -18,25 +18,31 @@ from engine.domain.wording import (
     one_line,
     pull_links,
 )
-from engine.domain.work import ENDED, Outcome, ReportKind, Ticket
+from engine.domain.work import ENDED, PULL_ENDED, Outcome, ReportKind, Stage, Ticket
 from engine.router.items import OpenItem
 from engine.runtime import Run
 from engine.services import Services
 from engine.store import agents, tickets, triggers
 from engine.store.database import Reader, Transaction
-from engine.tickets import life, speech
+from engine.tickets import control, life, mandates, passing, reports, speech
 
 _PUBLISHED = (ReportKind.PROVEN_FIX, ReportKind.PULL_REQUEST)
 
 
 class Action(BaseModel):
     item: str = Field(description="An open REQUEST or CHATTER, such as m12")
-    action: Literal["accept", "attach", "ignore", "stop"]
+    action: Literal["accept", "attach", "ignore", "stop", "hold", "release", "quiet"]
     repo: str = Field(default="", description="accept: the repository, if there are several")
     title: str = Field(default="", description="accept: the work, in a few words")
+    pull: int | None = Field(
+        default=None,
+        ge=1,
+        lt=2**31,
+        description="accept: a pull request to review or work on",
+    )
     tickets: list[str] = Field(
         default=[],
-        description="attach: one ticket, such as t5, or an item accepted just before, such as m11. stop: one or more",
+        description="attach: one ticket, such as t5, or an item accepted just before, such as m11. stop, hold, release: one or more",
     )
     reason: str = Field(default="", description="ignore: why")
 
@@ -54,6 +60,10 @@ class Reply(BaseModel):
     text: str = Field(description="At most 100 words")
 
 
+class Withdrawn(Refused):
+    pass
+
+
 class Desk:
     """The open items of a batch, and what can be done with them."""
 
@@ -61,6 +71,7 @@ class Desk:
         self._services = services
         self._run = run
         self._audience = Audience.parse(run.subject)
+        self._viewer = services.policy.viewer(self._audience)
         self._repos = repos
         self.open = {item.name: item for item in items}
         self._too_long: dict[str, str] = {}
@@ -73,6 +84,10 @@ class Desk:
     @asynccontextmanager
     async def _closing(self, *items: OpenItem) -> AsyncIterator[Transaction]:
         async with self._run.write() as tx:
+            if await agents.count_items(tx, [item.inbox.id for item in items]) < len(items):
+                for item in items:
+                    del self.open[item.name]  # Those that are still in the inbox come again.
+                raise Withdrawn("that has been deleted or stopped meanwhile. Leave it.")
             yield tx
             await agents.remove_items(tx, [item.inbox.id for item in items])
         for item in items:
@@ -98,9 +113,14 @@ class Desk:
                 case "accept":
                     return await self._accept(tx, item, action)
                 case "attach":
-                    return await self._attach(tx, item, await self._tickets(tx, action))
-                case "stop":
-                    return await self._stop(tx, item, await self._tickets(tx, action))
+                    return await self._attach(tx, item, await self._tickets(tx, item, action))
+                case "stop" | "hold" | "release":
+                    return await self._control(tx, item, action.action, await self._tickets(tx, item, action))
+                case "quiet":
+                    if not item.is_request:
+                        raise Refused("only a request can ask for quiet.")
+                    await control.mute(self._services, tx, item.trigger)
+                    return f"{item.name}: you are quiet in that thread until the next mention"
                 case "ignore":
                     if item.is_request:
                         raise Refused(f"{item.name} is a request and cannot be ignored; a few words of reply will do.")
@@ -108,25 +128,26 @@ class Desk:
                     return f"{item.name}: ignored"
 
     async def _accept(self, tx: Transaction, item: OpenItem, action: Action) -> str:
-        repo = action.repo or (self._repos[0] if len(self._repos) == 1 else "")
-        if repo not in self._repos:
-            raise Refused(f"{item.name}: repo must be one of: {', '.join(self._repos) or '(none is open here)'}.")
+        trigger = item.trigger
+        repos = [repo for repo in self._repos if mandates.has_say_over(self._services, trigger, repo)]
+        repo = action.repo or (repos[0] if len(repos) == 1 else "")
+        if repo not in repos:
+            raise Refused(f"{item.name}: repo must be one of: {', '.join(repos) or '(none is open here)'}.")
+        pull = (action.pull or trigger.details.pull) if item.is_request else None
         title = one_line(self._services.redact(action.title) or item.trigger.text, 100)
-        ticket = await life.accept(self._services, tx, item.trigger, repo, title)
+        ticket = await life.accept(self._services, tx, trigger, repo, title, pull)
         return f"{item.name}: accepted as t{ticket.id}"
 
-    async def _tickets(self, reader: Reader, action: Action) -> list[Ticket]:
+    async def _tickets(self, reader: Reader, item: OpenItem, action: Action) -> list[Ticket]:
         found = []
         for name in dict.fromkeys(action.tickets):
             kind, number = parse_id(name)
-            if (
-                kind == "m"
-                and (trigger := await triggers.visible(reader, self._audience, number))
-                and trigger.ticket_id
-            ):
+            if kind == "m" and (trigger := await triggers.visible(reader, self._viewer, number)) and trigger.ticket_id:
                 kind, number = "t", trigger.ticket_id
-            if kind != "t" or not (ticket := await tickets.visible(reader, self._audience, number)):
+            if kind != "t" or not (ticket := await tickets.visible(reader, self._viewer, number)):
                 raise Refused(f"there is no ticket {name} that this conversation may read.")
+            if not mandates.has_say_over(self._services, item.trigger, ticket.repo):
+                raise Refused(f"t{ticket.id} is in another repository than {item.name}, which has no say there.")
             found.append(ticket)
         if not found:
             raise Refused(f"{action.action} needs `tickets`.")
@@ -136,35 +157,47 @@ class Desk:
         ticket = named[0]
         if len(named) > 1:
             raise Refused("attach takes one ticket.")
-        if not ticket.audience.reads(self._audience) or ticket.repo not in self._repos:
-            raise Refused(
-                f"t{ticket.id} belongs to another audience, so this cannot be passed to it. Accept it as new."
-            )
+        services, trigger = self._services, item.trigger
+        if ticket.repo not in self._repos:
+            raise Refused(f"{ticket.repo} is not open to this conversation.")
+        if item.inbox.notice and trigger.ticket_id == ticket.id:
+            raise Refused(f"t{ticket.id} has handed this back. Deal with it in another way.")
         if item.is_chatter and ticket.stage in ENDED:
             raise Refused(
                 f"t{ticket.id} has ended, and chatter resumes nothing. Ignore it, or accept it if it adds facts."
             )
-        await life.attach(self._services, tx, ticket, item.trigger)
-        return f"{item.name}: attached to t{ticket.id}"
+        # After a merge or a close the work goes on as a new Ticket, in the request's own Audience.
+        if services.policy.reads(ticket.audience, self._audience) or ticket.stage in PULL_ENDED:
+            return f"{item.name}: attached to t{(await life.attach(services, tx, ticket, trigger)).id}"
+        if not item.is_request or not services.is_chat(trigger.key):
+            raise Refused(
+                f"t{ticket.id} belongs to a wider audience, so this cannot go there. Ignore it, or accept it."
+            )
+        await passing.ask(services, tx, ticket, trigger)
+        return f"{item.name}: t{ticket.id} has a wider audience, so its author is asked whether to pass it on"
 
-    async def _stop(self, tx: Transaction, item: OpenItem, named: list[Ticket]) -> str:
+    async def _control(self, tx: Transaction, item: OpenItem, action: str, named: list[Ticket]) -> str:
         if not item.is_request:
-            raise Refused("only a request can stop a ticket.")
-        if not (live := [ticket for ticket in named if ticket.stage not in ENDED]):
+            raise Refused(f"only a request can {action} a ticket.")
+        if action == "release":
+            if not (fitting := [ticket for ticket in named if ticket.stage is Stage.HELD]):
+                raise Refused("that is not held. To resume what has ended, attach.")
+        elif not (fitting := [ticket for ticket in named if ticket.stage not in ENDED]):
             raise Refused("that has ended already; say so with reply.")
-        await life.stop(self._services, tx, live, item.trigger)
-        return f"{item.name}: stopped, and the people concerned are told"
+        await control.ACTIONS[action](self._services, tx, fitting, item.trigger)
+        return f"{item.name}: done, and the people concerned are told"
 
     async def reply(self, arguments: Reply) -> str:
         items = list({item.name: item for item in map(self._item, arguments.items)}.values())
         first, text = items[0], arguments.text.strip()
         if any(item.is_chatter for item in items):
             raise Refused("chatter is never answered. Accept, attach or ignore it.")
-        if len(items) > 1 and any(item.report or item.trigger.thread_id != first.trigger.thread_id for item in items):
+        if len(items) > 1 and any(item.report or item.trigger.reply_key != first.trigger.reply_key for item in items):
             raise Refused("only requests of one thread can share a reply. Reply to each by itself.")
         if not text:
             raise Refused("the text is empty.")
-        if first.report and first.report.kind not in _PUBLISHED and claims_pull_request(text):
+        lacks_pull = first.report and first.report.kind not in _PUBLISHED and not claims_pull_request(first.report.text)
+        if lacks_pull and claims_pull_request(text):
             raise Refused("this report comes with no pull request, so do not say that there is one.")
         allowed = speech.words_left_beside(first.report.fact if first.report else "")
         if count_words(text) > allowed and first.name not in self._too_long:
@@ -177,17 +210,23 @@ class Desk:
         first = items[0]
         async with self._closing(*items) as tx:
             if links := pull_links(text):
-                known = await tickets.pull_urls(tx, self._audience, links) | pull_links(first.trigger.text)
+                known = await tickets.pull_urls(tx, self._viewer, links) | pull_links(first.trigger.text)
                 text = drop_unknown_pull_links(text, known)
             if first.report:
-                await speech.tell_result(self._services, tx, first.report, text)
+                await reports.tell(self._services, tx, first.report, text, only_in_chat=True)
                 return
-            await speech.say(self._services, tx, first.trigger.thread_key, text, pays=[i.trigger.id for i in items])
+            await speech.say(
+                self._services, tx, first.trigger, text, audience=self._audience, pays=[i.trigger.id for i in items]
+            )
             for item in items:
                 await self._decide(tx, item, Outcome.ANSWERED, "by the Router")
 
     async def close_without_model(self, item: OpenItem, reason: str) -> None:
         """Whatever the model does, a report is passed on and a request gets its closing message."""
+        with suppress(Withdrawn):
+            await self._close_without_model(item, reason)
+
+    async def _close_without_model(self, item: OpenItem, reason: str) -> None:
         if text := self._too_long.get(item.name) or (item.report and item.report.text):
             await self._post([item], text)
             return
@@ -198,7 +237,7 @@ class Desk:
                 await speech.say(
                     self._services,
                     tx,
-                    item.trigger.thread_key,
+                    item.trigger,
                     notice,
                     pays=[item.trigger.id],
                     mark=Mark.FAILED,

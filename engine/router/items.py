@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from engine.agent.cards import Cards, quoted, ticket_line
 from engine.domain.policy import Strength
 from engine.domain.work import Report, ReportKind, StoredTrigger
-from engine.store import tickets, triggers
+from engine.store import subscriptions, tickets, triggers
 from engine.store.agents import Item
 from engine.store.database import Reader
 
@@ -14,7 +14,7 @@ _LIVE_ON_BOARD, _ENDED_ON_BOARD = 25, 8
 _REPORTS = {
     ReportKind.PROVEN_FIX: "it has opened a pull request",
     ReportKind.PULL_REQUEST: "it has opened or updated its pull request",
-    ReportKind.ANSWER: "an answer; it published nothing",
+    ReportKind.ANSWER: "an answer; it published nothing new",
     ReportKind.QUESTION: "a question that it needs answered to go on",
     ReportKind.FAILURE: "it could not do the work, and published nothing",
 }
@@ -24,7 +24,7 @@ _REPORTS = {
 class OpenItem:
     inbox: Item
     trigger: StoredTrigger
-    """For a report, the Trigger that the work came from."""
+    """For a report, the Trigger that it answers."""
     report: Report | None
 
     @property
@@ -45,7 +45,9 @@ async def load(reader: Reader, inbox: list[Item]) -> list[OpenItem]:
     for item in inbox:
         report = item.as_report()
         origins[item.id] = (
-            item.trigger_id or (report and (await tickets.mandate(reader, report.ticket_id)).trigger_id) or 0
+            next(iter(report.pays + report.to), 0) or (await tickets.mandate(reader, report.ticket_id)).trigger_id
+            if report
+            else item.trigger_id or 0
         )
     found = await triggers.by_ids(reader, set(origins.values()))
     return [OpenItem(item, found[origins[item.id]], item.as_report()) for item in inbox]
@@ -53,6 +55,10 @@ async def load(reader: Reader, inbox: list[Item]) -> list[OpenItem]:
 
 async def describe(reader: Reader, cards: Cards, items: list[OpenItem]) -> str:
     board = await tickets.board(reader, cards.viewer, _LIVE_ON_BOARD, _ENDED_ON_BOARD)
+    # However old, the Tickets of an item's own Thread are the likeliest to be meant.
+    for key in {item.trigger.thread_key for item in items if item.trigger.is_reply and not item.report}:
+        near = [found.ticket for found in await subscriptions.of_thread(reader, key)][:_ENDED_ON_BOARD]
+        board += [ticket for ticket in near if ticket not in board and cards.viewer.reads(ticket.audience)]
     parts = ["Board:\n" + "\n".join(map(ticket_line, board)) if board else "Board: no tickets."]
     shown = {item.trigger.id for item in items if not item.report}
     for item in items:
@@ -66,5 +72,6 @@ async def describe(reader: Reader, cards: Cards, items: list[OpenItem]) -> str:
             )
         else:
             card = await cards.message(reader, item.trigger, _CHARACTERS, shown)
-            parts.append(f"{'REQUEST' if item.is_request else 'CHATTER'} {card}")
+            note = f"\n  {item.inbox.notice}" if item.inbox.notice else ""
+            parts.append(f"{'REQUEST' if item.is_request else 'CHATTER'} {card}{note}")
     return "\n\n".join(parts)

@@ -6,14 +6,22 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 
 from engine.domain.audience import Audience
-from engine.domain.model import Message, ToolCall
+from engine.domain.model import Message
 from engine.domain.work import Report, ReportKind
 from engine.store.audiences import readable_by
 from engine.store.database import Reader, Transaction
 from engine.store.tables import agents, entries, inbox, outputs
 
+_MESSAGE = TypeAdapter(Message)
+_DUE = (
+    sa.select(inbox)
+    .where(inbox.c.agent == sa.bindparam("key"), inbox.c.not_before <= sa.bindparam("now"))
+    .order_by(inbox.c.id)
+    .limit(sa.bindparam("limit"))
+)
 _QUEUED = sa.select(agents.c.queued).where(agents.c.key == sa.bindparam("key"))
 _EPOCH = sa.select(agents.c.epoch).where(agents.c.key == sa.bindparam("key"))
 
@@ -32,12 +40,17 @@ class Item:
     trigger_id: int | None
     report: dict[str, Any] | None
     notice: str
+    wakes: bool
     failures: int
     not_before: float
     created_at: float
 
     def as_report(self) -> Report | None:
         return replace(Report(**self.report), kind=ReportKind(self.report["kind"])) if self.report else None
+
+
+async def add(tx: Transaction, key: str) -> None:
+    await tx.insert(agents, key=key, queued=False)
 
 
 async def mark_queued(tx: Transaction, key: str) -> bool:
@@ -72,10 +85,6 @@ async def update(tx: Transaction, key: str, **values: Any) -> None:
     await tx.execute(agents.update().where(agents.c.key == key).values(**values))
 
 
-async def is_resting(reader: Reader, key: str) -> bool:
-    return bool(await reader.value(sa.select(agents.c.not_before > time.time()).where(agents.c.key == key)))
-
-
 async def count_failure(tx: Transaction, key: str) -> int:
     statement = agents.update().where(agents.c.key == key).values(failures=agents.c.failures + 1)
     return int(await tx.value(statement.returning(agents.c.failures)))
@@ -84,10 +93,7 @@ async def count_failure(tx: Transaction, key: str) -> int:
 async def messages(reader: Reader, key: str) -> list[Message]:
     forgotten = sa.select(agents.c.forgotten_up_to).where(agents.c.key == key).scalar_subquery()
     query = sa.select(entries.c.message).where(entries.c.agent == key, entries.c.id > forgotten)
-    return [
-        Message(**stored | {"calls": tuple(ToolCall(**call) for call in stored["calls"])})
-        for stored in await reader.values(query.order_by(entries.c.id))
-    ]
+    return [_MESSAGE.validate_python(stored) for stored in await reader.values(query.order_by(entries.c.id))]
 
 
 async def append(tx: Transaction, key: str, message: Message) -> None:
@@ -106,15 +112,27 @@ async def put(
     trigger_id: int | None = None,
     report: Report | None = None,
     notice: str = "",
+    wakes: bool = True,
 ) -> None:
     stored = asdict(report) if report else None
-    await tx.insert(inbox, agent=key, trigger_id=trigger_id, report=stored, notice=notice, created_at=time.time())
+    await tx.insert(
+        inbox, agent=key, trigger_id=trigger_id, report=stored, notice=notice, wakes=wakes, created_at=time.time()
+    )
 
 
 async def items(reader: Reader, key: str, limit: int = 1000) -> list[Item]:
     """What is due now, oldest first."""
-    due = inbox.c.agent == key, inbox.c.not_before <= time.time()
-    return await reader.records(Item, sa.select(inbox).where(*due).order_by(inbox.c.id).limit(limit))
+    return await reader.records(Item, _DUE, key=key, now=time.time(), limit=limit)
+
+
+async def count_items(reader: Reader, ids: Collection[int]) -> int:
+    return int(await reader.value(sa.select(sa.func.count()).where(inbox.c.id.in_(ids))))
+
+
+async def remove_trigger(tx: Transaction, trigger_id: int, keys: Collection[str] | None = None) -> None:
+    """From these agents' inboxes, or else from all."""
+    statement = inbox.delete().where(inbox.c.trigger_id == trigger_id)
+    await tx.execute(statement if keys is None else statement.where(inbox.c.agent.in_(keys)))
 
 
 async def remove_items(tx: Transaction, ids: Collection[int]) -> None:

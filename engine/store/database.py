@@ -6,7 +6,7 @@ and in return no check inside one can be overtaken by another writer.
 
 import asyncio
 import fcntl
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import fields
 from functools import cache
@@ -56,6 +56,8 @@ class Reader:
 class Transaction(Reader):
     def __init__(self, connection: AsyncConnection) -> None:
         super().__init__(connection)
+        self.before_commit: dict[str, Callable[[], Awaitable[None]]] = {}
+        """Each name runs once, when all else is written."""
         self.after_commit: list[Callable[[], object]] = []
 
     async def execute(self, statement: sa.Executable) -> None:
@@ -103,6 +105,8 @@ class Database:
                 if not self._is_sqlite:
                     await connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
                 yield transaction
+                for step in transaction.before_commit.values():
+                    await step()
                 await connection.exec_driver_sql("COMMIT")
             except BaseException:
                 # Closing rolls back, also when a cancellation left the connection in mid-statement.
@@ -150,6 +154,20 @@ class Database:
 
         async with self.write() as transaction:
             await transaction.connection.run_sync(upgrade)
+
+    async def require_current(self) -> None:
+        """For a command that only reads, and so must not migrate under a service that is running."""
+        from alembic.runtime.migration import MigrationContext
+        from alembic.script import ScriptDirectory
+
+        async with self.read() as reader:
+            found = await reader.connection.run_sync(
+                lambda sync: MigrationContext.configure(sync).get_current_revision()
+            )
+        if found != ScriptDirectory(str(Path(migrations.__file__).parent)).get_current_head():
+            raise Refused(
+                f"The store at {self.url} is from another version of Hushfix. `hushfix up` upgrades an older one."
+            )
 
     @asynccontextmanager
     async def claim(self) -> AsyncIterator[None]:

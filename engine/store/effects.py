@@ -24,6 +24,7 @@ class Effect:
     reference: str | None
     error: str | None
     created_at: float
+    ticket_id: int | None
 
 
 _HEADS = sa.select(effects).where(
@@ -31,7 +32,15 @@ _HEADS = sa.select(effects).where(
 )
 
 
-async def add(tx: Transaction, lane: str, kind: str, payload: dict[str, Any], once: str | None, delay: float) -> bool:
+async def add(
+    tx: Transaction,
+    lane: str,
+    kind: str,
+    payload: dict[str, Any],
+    once: str | None,
+    delay: float,
+    ticket_id: int | None = None,
+) -> bool:
     if once and await by_once(tx, once):
         return False
     now = time.time()
@@ -42,6 +51,7 @@ async def add(tx: Transaction, lane: str, kind: str, payload: dict[str, Any], on
         payload=payload,
         marker=uuid.uuid4().hex,
         once=once,
+        ticket_id=ticket_id,
         not_before=now + delay,
         created_at=now,
     )
@@ -63,6 +73,17 @@ async def heads(reader: Reader) -> list[Effect]:
 
 async def update(tx: Transaction, effect_id: int, **values: Any) -> None:
     await tx.execute(effects.update().where(effects.c.id == effect_id).values(**values))
+
+
+async def begin(tx: Transaction, effect_id: int, attempts: int, not_before: float) -> bool:
+    """False if it has been cancelled."""
+    statement = effects.update().where(effects.c.id == effect_id, effects.c.pending)
+    return bool(await tx.value(statement.values(attempts=attempts, not_before=not_before).returning(effects.c.id)))
+
+
+async def cancel(tx: Transaction, ticket_id: int) -> list[Effect]:
+    statement = effects.update().where(effects.c.ticket_id == ticket_id, effects.c.pending)
+    return await tx.records(Effect, statement.values(pending=False, error=None).returning(effects))
 
 
 async def troubled(reader: Reader, limit: int) -> list[Effect]:

@@ -1,4 +1,4 @@
-"""What Workers produce: saves, Submissions, the Approvals of those, and cached test results."""
+"""What Workers produce: saves, Submissions, Approvals, files, and cached test results."""
 
 import time
 from dataclasses import asdict
@@ -6,9 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from engine.domain.source import Attachment
 from engine.domain.work import Approval, ApprovalState, Save, Submission
 from engine.store.database import Reader, Transaction
-from engine.store.tables import approvals, base_results, saves, submissions
+from engine.store.tables import approvals, base_results, files, saves, submissions
 
 
 async def add_save(tx: Transaction, ticket_id: int, save: Save) -> None:
@@ -31,7 +32,9 @@ async def submission(reader: Reader, submission_id: int) -> Submission:
 
 
 async def submitted_heads(reader: Reader, ticket_id: int) -> list[str]:
-    return await reader.values(sa.select(submissions.c.head).where(submissions.c.ticket_id == ticket_id))
+    """The newest first."""
+    query = sa.select(submissions.c.head).where(submissions.c.ticket_id == ticket_id)
+    return await reader.values(query.order_by(submissions.c.id.desc()))
 
 
 async def add_approval(tx: Transaction, **values: Any) -> int:
@@ -46,8 +49,23 @@ async def approval_of(reader: Reader, submission_id: int) -> Approval | None:
     return await reader.record(Approval, sa.select(approvals).where(approvals.c.submission_id == submission_id))
 
 
+async def open_approvals(reader: Reader, ticket_id: int) -> list[Approval]:
+    query = sa.select(approvals).where(approvals.c.ticket_id == ticket_id, approvals.c.state == ApprovalState.OPEN)
+    return await reader.records(Approval, query)
+
+
 async def close_approval(tx: Transaction, approval_id: int, state: ApprovalState, by: str | None) -> None:
     await tx.execute(approvals.update().where(approvals.c.id == approval_id).values(state=state, decided_by=by))
+
+
+async def add_file(tx: Transaction, file: Attachment) -> int:
+    return int(await tx.insert(files, name=file.filename, content=file.content))
+
+
+async def file(reader: Reader, file_id: int) -> Attachment:
+    query = sa.select(files.c.name.label("filename"), files.c.content).where(files.c.id == file_id)
+    (found,) = await reader.records(Attachment, query)
+    return found
 
 
 async def cached_base_results(reader: Reader, key: str) -> dict[str, str] | None:

@@ -4,12 +4,13 @@ from enum import StrEnum
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 
 from engine.domain.audience import Audience
 from engine.domain.policy import Strength
 from engine.domain.redaction import storable
-from engine.domain.source import SenderKind
-from engine.domain.work import ApprovalState, Outcome, Stage
+from engine.domain.source import NO_DETAILS, Details, Event, Mark, SenderKind
+from engine.domain.work import ApprovalKind, ApprovalState, Outcome, Stage
 
 metadata = sa.MetaData(
     naming_convention={
@@ -40,6 +41,18 @@ class _Audience(sa.TypeDecorator[Audience]):
         return Audience.parse(value) if value else None
 
 
+class _Details(sa.TypeDecorator[Details]):
+    impl = sa.Text
+    cache_ok = True
+    _json = TypeAdapter(Details)
+
+    def process_bind_param(self, value: Details | None, dialect: sa.Dialect) -> str | None:
+        return None if value in (None, NO_DETAILS) else self._json.dump_json(value or NO_DETAILS).decode()
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Details:
+        return self._json.validate_json(value) if value else NO_DETAILS
+
+
 def _choice(kind: type[StrEnum]) -> sa.Enum:
     """Stored as plain text, so that a new member needs no migration."""
     return sa.Enum(kind, native_enum=False, length=32, values_callable=lambda members: [*map(str, members)])
@@ -66,6 +79,10 @@ threads = _numbered(
     _required("channel", _Text),
     _required("channel_name", _Text),
     _required("has_history", sa.Boolean),
+    # Someone asked for quiet here. The next mention ends it.
+    _required("muted", sa.Boolean, server_default=sa.false()),
+    # With `reply_in`: the key of the team's Thread in which Hushfix speaks about this one.
+    sa.Column("mirror", _Text, index=True),
 )
 
 triggers = _numbered(
@@ -83,6 +100,8 @@ triggers = _numbered(
     _required("is_reply", sa.Boolean),
     _required("sent_at", sa.Double),
     _required("url", _Text),
+    _required("event", _choice(Event), server_default="message"),
+    sa.Column("details", _Details),
     sa.Index(None, "thread_id", "sent_at"),
     sa.Index(None, "channel", "sent_at"),
 )
@@ -108,6 +127,7 @@ debts = sa.Table(
     # True once a closing message is on its way. A question pays the debt, but the result is still owed.
     _required("closing", sa.Boolean, default=False),
     sa.Column("paid_at", sa.Double),
+    _required("mark", _choice(Mark), server_default="seen"),
 )
 
 tickets = _numbered(
@@ -126,12 +146,20 @@ tickets = _numbered(
     sa.Column("pull_url", _Text),
     _required("created_at", sa.Double),
     _required("updated_at", sa.Double, index=True),
+    _required("priority", sa.Integer, server_default="1"),
+    sa.Column("last_heard", sa.Integer),
+    _required("has_asked", sa.Boolean, server_default=sa.false()),
+    sa.Column("subject_pull", sa.Integer),
+    sa.Column("tip", _Text),
+    _required("must_merge_base", sa.Boolean, server_default=sa.false()),
+    _required("closed_reads", sa.Integer, server_default="1"),
+    _required("cleared_reads", sa.Integer, server_default="0"),
 )
 
 mandates = _numbered(
     "mandates",
     _link("ticket_id", "tickets.id", index=True),
-    _link("trigger_id", "triggers.id", unique=True),
+    _link("trigger_id", "triggers.id"),
     _required("source", _Text),
     _required("channel", _Text),
     _required("requester", _Text),
@@ -173,13 +201,17 @@ submissions = _numbered(
     _required("proven_tests", sa.JSON),
     _required("changes_ci", sa.Boolean),
     _required("answers", sa.JSON),
+    _required("replies", sa.JSON, server_default="{}"),
+    _required("closed_reads", sa.Integer, server_default="1"),
     _required("created_at", sa.Double),
 )
 
 approvals = _numbered(
     "approvals",
     _link("ticket_id", "tickets.id", index=True),
-    _link("submission_id", "submissions.id", unique=True),
+    _required("kind", _choice(ApprovalKind), server_default="publish"),
+    _link("submission_id", "submissions.id", nullable=True, unique=True),
+    _required("action", sa.JSON, server_default="{}"),
     _required("question", _Text),
     _required("content", _Text),
     _required("approvers", sa.JSON),
@@ -219,12 +251,37 @@ inbox = _numbered(
     _link("trigger_id", "triggers.id", nullable=True),
     sa.Column("report", sa.JSON(none_as_null=True)),
     _required("notice", _Text, default=""),
+    # False for context, which is read at the next step but is no reason to take one.
+    _required("wakes", sa.Boolean, server_default=sa.true()),
     _required("failures", sa.Integer, default=0),
     _required("not_before", sa.Double, default=0.0),
     _required("created_at", sa.Double),
 )
 
 outputs = _numbered("outputs", _required("audience", _Audience), _required("text", _Text))
+
+files = _numbered("files", _required("name", _Text), _required("content", sa.LargeBinary))
+
+# Each is the one attempt that a commit gets, at its failed checks or at its conflict.
+repairs = sa.Table(
+    "repairs",
+    metadata,
+    _link("ticket_id", "tickets.id", primary_key=True),
+    sa.Column("event", _choice(Event), primary_key=True),
+    sa.Column("head", _Text, primary_key=True),
+)
+
+identities = sa.Table(
+    "identities",
+    metadata,
+    sa.Column("person", _Text, primary_key=True),
+    _required("forge_id", _Text, index=True),
+    # Set until it has been posted on the Forge by that account, which proves the link.
+    sa.Column("code", _Text),
+    _required("created_at", sa.Double),
+)
+
+bookmarks = sa.Table("bookmarks", metadata, sa.Column("name", _Text, primary_key=True), _required("value", _Text))
 
 base_results = sa.Table(
     "base_results", metadata, sa.Column("key", _Text, primary_key=True), _required("results", sa.JSON)
@@ -246,6 +303,8 @@ effects = _numbered(
     _required("attempts", sa.Integer, default=0),
     _required("not_before", sa.Double),
     sa.Column("reference", _Text),
+    # A stop of this Ticket cancels it.
+    sa.Column("ticket_id", sa.Integer, index=True),
     sa.Column("error", _Text),
     _required("created_at", sa.Double),
     sa.Index(None, "lane", "id", sqlite_where=sa.text("pending = 1"), postgresql_where=sa.text("pending")),

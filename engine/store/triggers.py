@@ -1,18 +1,22 @@
-"""Threads, Triggers, their Decisions, and the debts that explicit ones create."""
+"""Triggers and their Decisions."""
 
 import time
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
 from engine.domain.audience import Audience
 from engine.domain.policy import Strength
-from engine.domain.source import SenderKind, Trigger
+from engine.domain.source import NO_DETAILS, SenderKind, Trigger
 from engine.domain.work import Outcome, StoredTrigger
+from engine.store import threads as threads_store
 from engine.store.audiences import readable_by
 from engine.store.database import Reader, Transaction
-from engine.store.tables import debts, decisions, threads, triggers
+from engine.store.tables import decisions, mandates, threads, triggers
+
+ERASED = "(deleted)"
 
 _STORED = sa.select(
     triggers,
@@ -22,7 +26,7 @@ _STORED = sa.select(
 ).select_from(triggers.join(threads).join(decisions))
 _NEWEST_FIRST = _STORED.order_by(triggers.c.sent_at.desc(), triggers.c.id.desc())
 _BY_KEY = _STORED.where(triggers.c.key == sa.bindparam("key"))
-_THREAD_ID = sa.select(threads.c.id).where(threads.c.key == sa.bindparam("key"))
+_BY_IDS = _STORED.where(triggers.c.id.in_(sa.bindparam("ids", expanding=True))).order_by(triggers.c.id)
 
 
 async def known(reader: Reader, key: str) -> StoredTrigger | None:
@@ -33,15 +37,7 @@ async def add(
     tx: Transaction, trigger: Trigger, strength: Strength, outcome: Outcome, reason: str, policy_version: int
 ) -> int:
     thread = trigger.thread
-    thread_id = await tx.value(_THREAD_ID, key=thread.key)
-    if thread_id is None:
-        thread_id = await tx.insert(
-            threads,
-            key=thread.key,
-            channel=thread.channel,
-            channel_name=thread.channel_name,
-            has_history=not trigger.is_reply,
-        )
+    thread_id = await threads_store.ensure(tx, thread, has_history=not trigger.is_reply)
     trigger_id: int = await tx.insert(
         triggers,
         key=trigger.key,
@@ -56,6 +52,8 @@ async def add(
         is_reply=trigger.is_reply,
         sent_at=trigger.sent_at,
         url=trigger.url,
+        event=trigger.event,
+        details=trigger.details,
     )
     await tx.insert(
         decisions,
@@ -83,7 +81,31 @@ async def by_ids(reader: Reader, ids: Collection[int]) -> dict[int, StoredTrigge
     """For code that holds ids from the store itself. An id from a model goes through `visible`."""
     if not ids:
         return {}
-    return {found.id: found for found in await reader.records(StoredTrigger, _STORED.where(triggers.c.id.in_(ids)))}
+    return {found.id: found for found in await reader.records(StoredTrigger, _BY_IDS, ids=list(ids))}
+
+
+async def get(reader: Reader, trigger_id: int) -> StoredTrigger:
+    return (await by_ids(reader, [trigger_id]))[trigger_id]
+
+
+async def rewrite(tx: Transaction, trigger_id: int, now: Trigger) -> None:
+    values = {"text": now.text, "evidence": now.evidence, "details": now.details}
+    await tx.execute(triggers.update().where(triggers.c.id == trigger_id).values(values))
+
+
+async def erase(tx: Transaction, key: str) -> list[StoredTrigger]:
+    """Blanks a message, its edits and its copies, and returns them as they were."""
+    if not (original := await known(tx, key)):
+        return []
+    copies = triggers.c.sent_at >= original.sent_at, triggers.c.key.startswith(f"{key}|", autoescape=True)
+    found = [original, *await tx.records(StoredTrigger, _STORED.where(triggers.c.channel == original.channel, *copies))]
+    ids = [trigger.id for trigger in found]
+    await tx.execute(triggers.update().where(triggers.c.id.in_(ids)).values(text=ERASED, evidence=""))
+    for trigger in found:
+        kept = replace(NO_DETAILS, reply_key=trigger.details.reply_key, pull=trigger.details.pull)
+        await tx.execute(triggers.update().where(triggers.c.id == trigger.id).values(details=kept))
+    await tx.execute(mandates.update().where(mandates.c.trigger_id.in_(ids)).values(words=ERASED))
+    return found
 
 
 async def visible(reader: Reader, viewer: Audience, trigger_id: int) -> StoredTrigger | None:
@@ -120,6 +142,24 @@ async def after(reader: Reader, viewer: Audience, trigger: StoredTrigger, limit:
     return (await reader.records(StoredTrigger, query))[::-1]
 
 
+async def next_in_channel(reader: Reader, viewer: Audience, trigger: StoredTrigger, limit: int) -> list[StoredTrigger]:
+    """Not everyone answers in the thread."""
+    soon = triggers.c.sent_at > trigger.sent_at, triggers.c.sent_at < trigger.sent_at + 3600
+    there = triggers.c.channel == trigger.channel, ~triggers.c.is_reply, readable_by(viewer, triggers.c.audience)
+    return await reader.records(StoredTrigger, _STORED.where(*soon, *there).order_by(triggers.c.sent_at).limit(limit))
+
+
+async def newest_in_channel(reader: Reader, channel: str) -> StoredTrigger | None:
+    own = ~triggers.c.key.contains("|")
+    return await reader.record(StoredTrigger, _NEWEST_FIRST.where(triggers.c.channel == channel, own).limit(1))
+
+
+async def newest_request(reader: Reader, thread_id: int) -> StoredTrigger | None:
+    """What Hushfix has taken up there."""
+    taken_up = decisions.c.outcome.not_in([Outcome.CONTEXT, Outcome.FETCHED, Outcome.IGNORED])
+    return await reader.record(StoredTrigger, _NEWEST_FIRST.where(triggers.c.thread_id == thread_id, taken_up).limit(1))
+
+
 async def with_outcome(reader: Reader, outcome: Outcome, limit: int) -> list[StoredTrigger]:
     query = _STORED.where(decisions.c.outcome == outcome).order_by(triggers.c.id.desc()).limit(limit)
     return await reader.records(StoredTrigger, query)
@@ -133,35 +173,3 @@ async def count_outcomes(reader: Reader) -> dict[Outcome, int]:
 async def has_spoken_in(reader: Reader, thread_key: str) -> bool:
     own = triggers.c.sender_kind == SenderKind.SELF
     return bool(await reader.value(sa.select(triggers.c.id).join(threads).where(threads.c.key == thread_key, own)))
-
-
-async def lacking_history(reader: Reader, thread_keys: Collection[str]) -> list[str]:
-    return await reader.values(sa.select(threads.c.key).where(threads.c.key.in_(thread_keys), ~threads.c.has_history))
-
-
-async def note_history_fetched(tx: Transaction, thread_key: str) -> None:
-    await tx.execute(threads.update().where(threads.c.key == thread_key).values(has_history=True))
-
-
-async def add_debt(tx: Transaction, trigger_id: int) -> None:
-    await tx.insert(debts, trigger_id=trigger_id)
-
-
-async def update_debts(tx: Transaction, trigger_ids: Collection[int], **values: Any) -> None:
-    if trigger_ids:
-        await tx.execute(debts.update().where(debts.c.trigger_id.in_(trigger_ids)).values(**values))
-
-
-async def pay_debt(tx: Transaction, trigger_id: int) -> bool:
-    """True if a question had paid it before."""
-    paid_at = await tx.value(sa.select(debts.c.paid_at).where(debts.c.trigger_id == trigger_id))
-    await update_debts(tx, [trigger_id], paid_at=time.time())
-    return paid_at is not None
-
-
-async def open_debts(reader: Reader, ticket_id: int) -> list[int]:
-    return await reader.values(sa.select(debts.c.trigger_id).where(debts.c.ticket_id == ticket_id, ~debts.c.closing))
-
-
-async def count_unpaid_debts(reader: Reader) -> int:
-    return int(await reader.value(sa.select(sa.func.count()).where(debts.c.paid_at.is_(None))))

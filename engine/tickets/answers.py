@@ -2,17 +2,20 @@
 
 import time
 
+from engine.domain.agents import worker_of
 from engine.domain.errors import Refused
 from engine.domain.policy import Strength
-from engine.domain.source import Attachment, Post, Sender
+from engine.domain.source import Attachment, Mark, Post, Sender
 from engine.domain.wording import one_line
-from engine.domain.work import ApprovalState, Stage
+from engine.domain.work import Approval, ApprovalKind, ApprovalState, Priority, Stage
 from engine.outbox import Conclusion
 from engine.services import Services
-from engine.store import effects, results, tickets
+from engine.store import agents, debts, effects, results, tickets, triggers
 from engine.store.database import Transaction
 from engine.store.effects import Effect
-from engine.tickets import approvals, delivery, life, publishing, speech
+from engine.tickets import approvals, delivery, destinations, inboxes, life, links, passing, publishing, reports, speech
+
+_FILENAMES = {ApprovalKind.PUBLISH: "pull-request.diff", ApprovalKind.PLAN: "plan.md", ApprovalKind.POST: "reply.md"}
 
 
 async def show(services: Services, effect: Effect) -> Conclusion | None:
@@ -22,38 +25,93 @@ async def show(services: Services, effect: Effect) -> Conclusion | None:
     if approval is None or approval.state is not ApprovalState.OPEN:
         return None
     try:
-        await delivery.send_once(services, effect, Attachment("pull-request.diff", approval.content))
-        reference = await delivery.send_once(services, effect, Post(approval.question, approval.id))
+        if not (key := await destinations.resolve(services, effect)):
+            raise Refused("There is no place left where only the right people could read it.")
+        if approval.content:
+            content = Attachment(_FILENAMES[approval.kind], approval.content.encode())
+            await delivery.send_once(services, effect, key, content)
+        reference = await delivery.send_once(services, effect, key, Post(approval.question, approval.id))
     except Refused as refusal:
         if not effect.payload["is_only_copy"]:
             raise
         return _giving_up(services, approval.id, f"I could not show the change for approval. {refusal}", Stage.BLOCKED)
-    return lambda tx: effects.update(tx, effect.id, reference=reference)
+
+    async def note_shown(tx: Transaction) -> None:
+        await effects.update(tx, effect.id, reference=reference, payload=effect.payload | {"sent_to": key})
+        if approval in await results.open_approvals(tx, approval.ticket_id):
+            await delivery.pay(services, tx, effect.payload.get("pays", ()), Mark.ASKED)
+
+    return note_shown
 
 
-async def decide(services: Services, approval_id: int, person: Sender, approve: bool) -> None:
-    async with services.database.write() as tx:
-        approval = await results.approval(tx, approval_id)
-        if approval is None:
-            raise Refused("I know of no such approval.")
-        if approval.state is not ApprovalState.OPEN:
-            raise Refused(f"This was already {approval.state}.")
-        if approval.expires_at < time.time():
-            raise Refused("This has expired.")
-        mandate = await tickets.mandate(tx, approval.ticket_id)
-        if (
-            person.id not in approval.approvers
-            or person.id not in (mandate.requester, *services.policy.admins)
-            or services.policy.strength(person, addressed=True) is not Strength.EXPLICIT
-        ):
-            raise Refused("Only the person who was asked, or an admin, can answer this.")
-        state = ApprovalState.APPROVED if approve else ApprovalState.REJECTED
-        note = f"{state.capitalize()} by {one_line(person.name, 40)}."
-        await approvals.close(services, tx, approval, state, note, person.id)
-        if approve:
-            await publishing.enqueue(services, tx, mandate, approval.submission_id)
-        else:
-            await life.fail(services, tx, approval.ticket_id, f"{note} The work is kept.", Stage.STOPPED)
+async def decide(services: Services, tx: Transaction, approval_id: int, person: Sender, approve: bool) -> None:
+    """Raises `Refused` before it has written anything."""
+    approval = await results.approval(tx, approval_id)
+    if approval is None:
+        raise Refused("I know of no such approval.")
+    if approval.state is not ApprovalState.OPEN:
+        raise Refused(f"This was already {approval.state}.")
+    if approval.expires_at < time.time():
+        raise Refused("This has expired.")
+    if not await _may_decide(services, tx, approval, person):
+        whom = "who wrote the message" if approval.kind is ApprovalKind.PASS else "who was asked, or an admin,"
+        raise Refused(f"Only the person {whom} can answer this.")
+    state = ApprovalState.APPROVED if approve else ApprovalState.REJECTED
+    note = f"{state.capitalize()} by {one_line(person.name, 40)}."
+    await approvals.close(services, tx, approval, state, note, person.id)
+    if approve:
+        await _carry_out(services, tx, approval)
+    else:
+        await _drop(services, tx, approval, note, Stage.STOPPED)
+
+
+async def _may_decide(services: Services, tx: Transaction, approval: Approval, person: Sender) -> bool:
+    if services.policy.strength(person, addressed=True) is not Strength.EXPLICIT:
+        return False
+    if approval.kind is ApprovalKind.PASS:
+        return person.id in approval.approvers
+    requesters = {mandate.requester for mandate in await tickets.all_mandates(tx, approval.ticket_id)}
+    asked = {*approval.approvers} & {*requesters, *services.policy.admins}
+    return not asked.isdisjoint(await links.ids_of(services, tx, person.id))
+
+
+async def _carry_out(services: Services, tx: Transaction, approval: Approval) -> None:
+    ticket, action = await tickets.get(tx, approval.ticket_id), approval.action
+    match approval.kind:
+        case ApprovalKind.PUBLISH:
+            assert approval.submission_id is not None
+            submission = await results.submission(tx, approval.submission_id)
+            await tickets.update(tx, ticket.id, cleared_reads=max(ticket.cleared_reads, submission.closed_reads))
+            await publishing.enqueue(services, tx, await tickets.mandate(tx, ticket.id), submission.id)
+        case ApprovalKind.POST:
+            await tickets.update(tx, ticket.id, cleared_reads=max(ticket.cleared_reads, action["closed_reads"]))
+            await reports.post_cleared(services, tx, ticket, await triggers.get(tx, action["place"]), action["words"])
+        case ApprovalKind.PLAN:
+            await agents.put(tx, worker_of(ticket.id), notice="Your plan is approved. Carry it out.")
+            await tickets.update(tx, ticket.id, has_asked=False)
+            await inboxes.wake(services, tx, ticket.id, Priority.FOLLOW_UP)
+            for request in (await triggers.by_ids(tx, await debts.open_for(tx, ticket.id))).values():
+                await speech.show_mark(services, tx, request, Mark.WORKING)
+        case ApprovalKind.PASS:
+            request = await triggers.get(tx, action["trigger"])
+            if request.text != triggers.ERASED and ticket.repo in services.repos:
+                await passing.carry_out(services, tx, ticket, request, action["text"], action["evidence"])
+
+
+async def _drop(services: Services, tx: Transaction, approval: Approval, reason: str, stage: Stage) -> None:
+    match approval.kind:
+        case ApprovalKind.PUBLISH | ApprovalKind.PLAN:
+            await services.runtime.interrupt(tx, worker_of(approval.ticket_id))  # It may be looking at a remark.
+            await life.fail(services, tx, approval.ticket_id, f"{reason} The work is kept.", stage)
+        case ApprovalKind.POST:
+            if pays := approval.action["words"]["pays"]:
+                text = "I have an answer, but no approval to post it here."
+                place = await triggers.get(tx, approval.action["place"])
+                await speech.say(services, tx, place, text, pays=pays, mark=Mark.FAILED)
+        case ApprovalKind.PASS:
+            request = await triggers.get(tx, approval.action["trigger"])
+            await debts.forgive(tx, [request.id])
+            await speech.show_mark(services, tx, request, Mark.FAILED)
 
 
 async def expire(services: Services, effect: Effect) -> Conclusion:
@@ -61,12 +119,12 @@ async def expire(services: Services, effect: Effect) -> Conclusion:
 
 
 def _giving_up(services: Services, approval_id: int, reason: str, stage: Stage) -> Conclusion:
-    async def end_ticket(tx: Transaction) -> None:
+    async def give_up(tx: Transaction) -> None:
         approval = await results.approval(tx, approval_id)
         if approval and approval.state is ApprovalState.OPEN:
             await approvals.close(services, tx, approval, ApprovalState.EXPIRED, "Expired.")
-            await life.fail(services, tx, approval.ticket_id, f"{reason} The work is kept.", stage)
+            await _drop(services, tx, approval, reason, stage)
             if stage is Stage.BLOCKED:
                 await speech.tell_admins(services, tx, f"approval:{speech.today()}", reason)
 
-    return end_ticket
+    return give_up

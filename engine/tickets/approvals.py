@@ -1,39 +1,70 @@
 """Approvals: an exact content that waits for one of a few people, for a limited time."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from engine.domain.work import Approval, ApprovalState, Ticket
+from engine.domain.audience import Audience
+from engine.domain.markdown import inert
+from engine.domain.source import SenderKind
+from engine.domain.work import Approval, ApprovalKind, ApprovalState, Ticket
 from engine.services import Services
 from engine.store import effects, results
 from engine.store.database import Transaction
-from engine.tickets import speech
+from engine.tickets import mandates, speech
 
 SHOW, EXPIRE = "approval", "expire"
+
+
+@dataclass(frozen=True)
+class Question:
+    kind: ApprovalKind
+    text: str
+    content: str = ""
+    """Shown as a file above the question."""
+    action: Mapping[str, Any] = field(default_factory=dict)
+    submission_id: int | None = None
+    pays: Sequence[int] = ()
+
+
+async def ask_requester(services: Services, tx: Transaction, ticket: Ticket, question: Question) -> None:
+    mandate, origin = await mandates.at_home(tx, ticket)
+    admins, is_private = services.policy.admins, ticket.audience.is_private
+    is_reachable = origin.sender_kind is SenderKind.MEMBER and services.is_chat(origin.key)
+    if not mandate.is_silent or (not is_reachable and (is_private or not admins)):
+        await ask(services, tx, ticket, question, [mandate.requester, *admins], [origin], ticket.audience)
+        return
+    # Out of the channel's sight, and only to people who may read where it came from.
+    approvers = [mandate.requester] if is_private or not admins else list(admins)
+    await ask(services, tx, ticket, question, approvers, [*map(services.chat.top_level, approvers)], None)
 
 
 async def ask(
     services: Services,
     tx: Transaction,
     ticket: Ticket,
-    question: str,
-    content: str,
+    question: Question,
     approvers: Sequence[str],
-    thread_keys: Sequence[str],
+    places: Sequence[speech.Place],
+    audience: Audience | None,
 ) -> None:
     seconds = services.limits.approval_hours * 3600
+    addresses = [speech.address(place, audience) for place in places]
     approval_id = await results.add_approval(
         tx,
         ticket_id=ticket.id,
-        submission_id=ticket.submission_id,
-        question=question,
-        content=content,
+        kind=question.kind,
+        submission_id=question.submission_id,
+        action=dict(question.action),
+        question=question.text if services.is_chat(addresses[0][0]) else inert(question.text),
+        content=question.content,
         approvers=list(approvers),
         expires_at=time.time() + seconds,
     )
-    for key in thread_keys:
-        showing = {"approval_id": approval_id, "is_only_copy": len(thread_keys) == 1}
-        await services.outbox.add(tx, key, SHOW, showing, once=f"{_prefix(approval_id)}{key}")
+    for lane, envelope in addresses:
+        showing = envelope | {"approval_id": approval_id, "is_only_copy": len(places) == 1, "pays": list(question.pays)}
+        await services.outbox.add(tx, lane, SHOW, showing, once=f"{_prefix(approval_id)}{lane}")
     await services.outbox.add(tx, _prefix(approval_id), EXPIRE, {"approval_id": approval_id}, delay=seconds)
 
 
@@ -55,10 +86,16 @@ async def close(
         await services.outbox.add(tx, shown.lane, speech.REVISE, revision)
 
 
-async def withdraw(services: Services, tx: Transaction, ticket: Ticket) -> None:
-    approval = await results.approval_of(tx, ticket.submission_id) if ticket.submission_id else None
-    if approval and approval.state is ApprovalState.OPEN:
+async def withdraw(
+    services: Services,
+    tx: Transaction,
+    ticket_id: int,
+    kinds: Collection[ApprovalKind] = (ApprovalKind.PUBLISH, ApprovalKind.PLAN),
+) -> list[Approval]:
+    withdrawn = [approval for approval in await results.open_approvals(tx, ticket_id) if approval.kind in kinds]
+    for approval in withdrawn:
         await close(services, tx, approval, ApprovalState.WITHDRAWN, "Withdrawn.")
+    return withdrawn
 
 
 def _prefix(approval_id: int) -> str:

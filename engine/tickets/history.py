@@ -1,38 +1,64 @@
-"""Fetches what was said in a Thread before Hushfix began to listen."""
+"""Fetches what Hushfix has not heard: a Thread's earlier messages, and those that a message links to."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import structlog
 
+from engine.domain.audience import TEAM
 from engine.domain.errors import Refused, Unavailable
 from engine.domain.source import Trigger
 from engine.domain.work import Outcome, StoredTrigger
 from engine.services import Services
-from engine.store import triggers
+from engine.store import threads, triggers
+from engine.store.database import Transaction
 
 log = structlog.get_logger()
 
 
-def redacted(services: Services, trigger: Trigger) -> Trigger:
-    return replace(trigger, text=services.redact(trigger.text), evidence=services.redact(trigger.evidence))
+def as_kept(services: Services, trigger: Trigger) -> Trigger:
+    """Without secrets, and under the Audience in which it is dealt with."""
+    thread = trigger.thread
+    if services.policy.channel(thread.channel).reply_in:
+        thread = replace(thread, audience=TEAM)
+    return replace(
+        trigger, thread=thread, text=services.redact(trigger.text), evidence=services.redact(trigger.evidence)
+    )
 
 
-async def complete(services: Services, found: Iterable[StoredTrigger]) -> None:
-    if not (thread_keys := {trigger.thread_key for trigger in found if trigger.is_reply}):
+async def complete(services: Services, found: Collection[StoredTrigger]) -> None:
+    thread_keys = {trigger.thread_key for trigger in found if trigger.is_reply}
+    links = {key for trigger in found for key in trigger.details.links}
+    if not thread_keys and not links:
         return
     async with services.database.read() as reader:
-        lacking = await triggers.lacking_history(reader, thread_keys)
+        lacking = await threads.lacking_history(reader, thread_keys)
+        unknown = [key for key in links if not await triggers.known(reader, key)]
     for key in lacking:
-        try:
+        with _going_on_without("a thread's history"):
             earlier = await services.source_of(key).history(key)
-        except (Refused, Unavailable) as error:
-            log.warning("Going on without a thread's history", error=str(error))
-            continue
-        async with services.database.write() as tx:
-            for trigger in earlier:
-                if not await triggers.known(tx, trigger.key):
-                    strength = services.policy.strength(trigger.sender, addressed=False)
-                    stored = redacted(services, trigger)
-                    await triggers.add(tx, stored, strength, Outcome.FETCHED, "history", services.policy_version)
-            await triggers.note_history_fetched(tx, key)
+            async with services.database.write() as tx:
+                await _keep(services, tx, earlier)
+                await threads.update(tx, key, has_history=True)
+    for key in unknown:
+        with _going_on_without("a linked message"):
+            if linked := await services.source_of(key).fetch(key):
+                async with services.database.write() as tx:
+                    await _keep(services, tx, [linked])
+
+
+async def _keep(services: Services, tx: Transaction, fetched: Collection[Trigger]) -> None:
+    for trigger in fetched:
+        if not await triggers.known(tx, trigger.key):
+            strength = services.policy.strength(trigger.sender, addressed=False)
+            kept = as_kept(services, trigger)
+            await triggers.add(tx, kept, strength, Outcome.FETCHED, "history", services.policy_version)
+
+
+@contextmanager
+def _going_on_without(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (Refused, Unavailable) as error:
+        log.warning(f"Going on without {what}", error=str(error))

@@ -9,8 +9,8 @@ from engine.domain.errors import Refused, Unavailable
 from engine.domain.policy import Mode, Repo, Strength
 from engine.domain.work import Mandate, StoredTrigger, Ticket
 from engine.services import Services
-from engine.store import agents, tickets
-from engine.store.database import Transaction
+from engine.store import agents, tickets, triggers
+from engine.store.database import Reader, Transaction
 
 
 class Lapsed(Refused):
@@ -18,9 +18,10 @@ class Lapsed(Refused):
 
 
 async def grant(
-    services: Services, tx: Transaction, ticket: Ticket, trigger: StoredTrigger, branch: str | None
+    services: Services, tx: Transaction, ticket: Ticket, trigger: StoredTrigger, strength: Strength
 ) -> None:
     spent = await agents.usage(tx, worker_of(ticket.id))
+    earlier = await tickets.all_mandates(tx, ticket.id)
     await tickets.add_mandate(
         tx,
         ticket_id=ticket.id,
@@ -29,17 +30,45 @@ async def grant(
         channel=trigger.channel,
         requester=trigger.sender_id,
         words=trigger.text,
-        strength=trigger.strength,
+        strength=strength,
         policy_version=services.policy_version,
         rule=trigger.rule,
         repo=ticket.repo,
         # No word of the request: a branch's name is published without review. The random part keeps
         # a new database off an old one's branches.
-        branch=branch or f"hushfix/t{ticket.id}-{secrets.token_hex(3)}",
+        branch=earlier[0].branch if earlier else f"{services.git.branch_prefix}t{ticket.id}-{secrets.token_hex(3)}",
         hosts=list(services.repos[ticket.repo].allow_hosts),
         max_steps=spent.steps + services.limits.steps,
         max_tokens=spent.tokens + services.limits.tokens,
     )
+
+
+async def is_half_spent(services: Services, reader: Reader, mandate: Mandate) -> bool:
+    spent, limits = await agents.usage(reader, worker_of(mandate.ticket_id)), services.limits
+    return mandate.max_steps - spent.steps < limits.steps / 2 or mandate.max_tokens - spent.tokens < limits.tokens / 2
+
+
+async def at_home(reader: Reader, ticket: Ticket) -> tuple[Mandate, StoredTrigger]:
+    """The newest Mandate from within the Ticket's own Audience. Only there can people judge what may leave it."""
+    granted = await tickets.all_mandates(reader, ticket.id)
+    origins = await triggers.by_ids(reader, [mandate.trigger_id for mandate in granted])
+    mandate = next((m for m in granted if origins[m.trigger_id].audience == ticket.audience), granted[-1])
+    return mandate, origins[mandate.trigger_id]
+
+
+async def reasons_to_ask(reader: Reader, ticket: Ticket, closed_reads: int, is_public: bool) -> list[str]:
+    """Why a person must see the exact words before they go to the Ticket's repository."""
+    conditions = {
+        "it comes from a private conversation": ticket.audience.is_private
+        and (await at_home(reader, ticket))[0].is_silent,
+        "the repository is public and the conversation is not": is_public and closed_reads > ticket.cleared_reads,
+    }
+    return [reason for reason, holds in conditions.items() if holds]
+
+
+def has_say_over(services: Services, trigger: StoredTrigger, repo: str) -> bool:
+    """Write permission on one repository says nothing about another."""
+    return services.is_chat(trigger.key) or trigger.channel == repo
 
 
 async def reachable_repos(services: Services, audience: Audience) -> dict[str, Repo]:
@@ -53,11 +82,9 @@ async def reachable_repos(services: Services, audience: Audience) -> dict[str, R
 
 
 async def _may_reach(services: Services, audience: Audience, repo: str) -> bool:
-    return (
-        Circle.REPOSITORY in audience.circles_read
-        or repo in services.policy.channel(audience.scope).repos
-        or not (await services.forge.repository(repo)).private
-    )
+    if services.policy.reads(audience, Audience(Circle.REPOSITORY, repo)):
+        return True
+    return audience.circle is not Circle.REPOSITORY and not (await services.forge.repository(repo)).private
 
 
 async def check_standing(services: Services, mandate: Mandate, audience: Audience) -> None:
@@ -65,7 +92,7 @@ async def check_standing(services: Services, mandate: Mandate, audience: Audienc
     policy = services.policy
     if mandate.repo not in services.repos or not await _may_reach(services, audience, mandate.repo):
         raise Lapsed(f"{mandate.repo} is no longer open to this conversation.")
-    requester = await services.sources[mandate.source].sender(mandate.requester)
+    requester = await services.source_of(mandate.source).sender(mandate.requester, mandate.channel)
     if policy.strength(requester, addressed=not mandate.is_silent) is Strength.NOT_ADMITTED:
         raise Lapsed("The person who raised this may no longer request work.")
     if mandate.is_silent and policy.mode_in(mandate.channel) not in (Mode.SHADOW, Mode.AUTO):

@@ -2,10 +2,9 @@
 
 import time
 
-from engine.domain.work import Stage
 from engine.services import Services
 from engine.store import tickets
-from engine.tickets import speech, stages
+from engine.tickets import speech
 from engine.tickets.mandates import Lapsed
 
 _ENVIRONMENT_FAILURES = 3
@@ -35,16 +34,14 @@ async def check(services: Services, repo: str) -> None:
 async def _too_many_unreviewed(services: Services, repo: str) -> list[int]:
     limit = services.limits.unreviewed_silent_pulls
     async with services.database.read() as reader:
-        in_review = [(t, await tickets.mandate(reader, t.id)) for t in await tickets.silent_in_review(reader, repo)]
+        in_review = await tickets.silent_in_review(reader, repo)
     if len(in_review) < limit:
         return []
     unreviewed = []
-    for ticket, mandate in in_review:
-        pull = await services.forge.find_pull(repo, mandate.branch)
-        if pull and pull.state != "open":
-            async with services.database.write() as tx:
-                if (await tickets.get(tx, ticket.id)).stage is Stage.NEEDS_REVIEW:
-                    await stages.move(tx, ticket.id, Stage(pull.state))
-        elif pull and not await services.forge.is_reviewed(repo, pull.number):
-            unreviewed.append(pull.number)
+    for number in (ticket.pull_number for ticket in in_review if ticket.pull_number):
+        # Asked directly: polling may not have seen a merge yet.
+        if (await services.forge.pull(repo, number)).state == "open" and not await services.forge.is_reviewed(
+            repo, number
+        ):
+            unreviewed.append(number)
     return sorted(unreviewed) if len(unreviewed) >= limit else []

@@ -1,21 +1,22 @@
-"""From a Submission to a pull request: the last checks, the push from the host, and the report."""
+"""From a Submission to a pull request: the last checks, and the push from the host."""
 
 import time
 from dataclasses import dataclass
+from functools import partial
 
-from engine.domain.audience import PUBLIC
+from engine.domain.agents import worker_of
 from engine.domain.errors import Refused, Unavailable
 from engine.domain.forge import PullRequest
 from engine.domain.policy import Mode
-from engine.domain.source import SenderKind
-from engine.domain.wording import counted, one_line
-from engine.domain.work import ApprovalState, Mandate, Report, ReportKind, Save, Stage, Submission, Ticket
+from engine.domain.wording import one_line
+from engine.domain.work import ApprovalKind, ApprovalState, Mandate, Priority, Save, Stage, Submission, Ticket
 from engine.outbox import Conclusion
 from engine.services import Services
-from engine.store import results, tickets, triggers
+from engine.store import agents, debts, results, tickets, triggers
 from engine.store.database import Reader, Transaction
 from engine.store.effects import Effect
-from engine.tickets import approvals, life, mandates, pauses, speech, stages
+from engine.tickets import approvals, care, claims, inboxes, landing, life, mandates, pauses, speech
+from engine.workspace.mirror import BranchMoved
 
 PUBLISH = "publish"
 _PATIENCE_SECONDS = 6 * 3600
@@ -36,13 +37,15 @@ async def publish(services: Services, effect: Effect) -> Conclusion | None:
         publication = _Publication(services, ticket, await tickets.mandate(reader, ticket.id), submission, save)
     try:
         return await publication.attempt(may_have_landed=effect.attempts > 0)
+    except BranchMoved:
+        return publication.back_to_worker
     except Refused as refusal:
         return publication.refusal(str(refusal))
     except Unavailable as error:
         if effect.created_at < time.time() - _PATIENCE_SECONDS:
             return publication.refusal(str(error))
         async with services.database.write() as tx:
-            waiting = await triggers.by_ids(tx, await triggers.open_debts(tx, ticket.id))
+            waiting = await triggers.by_ids(tx, await debts.open_for(tx, ticket.id))
             await speech.tell_of_outage(services, tx, error, effect.attempts - 1, list(waiting.values()))
         raise
 
@@ -62,42 +65,48 @@ class _Publication:
             pull = await services.forge.find_pull(ticket.repo, mandate.branch)
         if pull and not ticket.pull_number:
             return self._announcement(pull)
-        if ticket.submission_id != self.submission.id:
+        if not await self._is_still_wanted():
             return None
         if pull and pull.state != "open":
-            raise Refused(f"{pull.url} is {pull.state} already. Ask for this change as a new request.")
+            return partial(self._pull_ended, Stage(pull.state))
         await mandates.check_standing(services, mandate, ticket.audience)
-        if mandate.is_silent:
+        await self._fetch_commit()
+        if mandate.is_silent and not pull:
             await pauses.check(services, ticket.repo)
+            await claims.check_threads(services, ticket, mandate)
+            await claims.check_pulls(services, ticket, mandate, self.submission.head)
         async with services.database.read() as reader:
             approval = await results.approval_of(reader, self.submission.id)
-        if not (approval and approval.state is ApprovalState.APPROVED) and (reasons := await self._needs_approval()):
-            return self._question(reasons)
+        if approval and approval.state is not ApprovalState.APPROVED:
+            return None
+        if not approval and (reasons := await self._needs_approval()):
+            message = await services.workspaces.mirror(ticket.repo).message(self.submission.head)
+            return partial(self._ask, reasons, message)
         return await self._push_and_open(pull)
 
+    async def _fetch_commit(self) -> None:
+        ticket, mirror = self.ticket, self.services.workspaces.mirror(self.ticket.repo)
+        assert ticket.base_branch is not None
+        if not await mirror.has(self.submission.head):
+            await mirror.fetch(ticket.base_branch)
+            await mirror.take(self.save.pack)
+
     async def _needs_approval(self) -> list[str]:
-        mandate, audience = self.mandate, self.ticket.audience
-        is_public = not (await self.services.forge.repository(mandate.repo)).private
-        is_shadow = self.services.policy.mode_in(mandate.channel) is Mode.SHADOW
-        conditions = {
-            "this channel is in shadow mode": mandate.is_silent and is_shadow,
-            "it comes from a private conversation": mandate.is_silent and audience.is_private,
-            "the repository is public and the conversation is not": is_public and audience != PUBLIC,
-            "it changes CI files": self.submission.changes_ci,
-        }
-        return [reason for reason, holds in conditions.items() if holds]
+        services, mandate = self.services, self.mandate
+        is_public = not (await services.forge.repository(mandate.repo)).private
+        async with services.database.read() as reader:
+            reasons = await mandates.reasons_to_ask(reader, self.ticket, self.submission.closed_reads, is_public)
+        if mandate.is_silent and services.policy.mode_in(mandate.channel) is Mode.SHADOW:
+            reasons.insert(0, "this channel is in shadow mode")
+        return reasons + ["it changes CI files"] * self.submission.changes_ci
 
     async def _push_and_open(self, pull: PullRequest | None) -> Conclusion | None:
         services, ticket, submission = self.services, self.ticket, self.submission
         assert ticket.base_branch is not None
-        mirror = services.workspaces.mirror(ticket.repo)
-        if not await mirror.has(submission.head):
-            await mirror.fetch(ticket.base_branch)
-            await mirror.take(self.save.pack)
         if not await self._is_still_wanted():
             return None
         try:
-            await mirror.push(submission.head, self.mandate.branch)
+            await services.workspaces.mirror(ticket.repo).push(submission.head, self.mandate.branch)
             if not await self._is_still_wanted():
                 return None
             if pull:
@@ -113,6 +122,8 @@ class _Publication:
                 body=submission.body,
                 draft=not submission.proven_tests,
             )
+        except BranchMoved:
+            raise
         except Refused as refusal:
             async with services.database.write() as tx:
                 text = f"I could not publish to {ticket.repo}: {refusal}"
@@ -125,51 +136,46 @@ class _Publication:
             return await self._waits(reader)
 
     async def _waits(self, reader: Reader) -> bool:
-        return (await tickets.get(reader, self.ticket.id)).submission_id == self.submission.id
+        ticket = await tickets.get(reader, self.ticket.id)
+        return ticket.stage is Stage.WAITING and ticket.submission_id == self.submission.id
 
     def _announcement(self, pull: PullRequest) -> Conclusion:
-        """Also for a Ticket that was stopped meanwhile: what has landed is reported."""
-        proven = len(self.submission.proven_tests)
-        evidence = f"{counted(proven, 'test')} failed before and now pass{'es' * (proven == 1)}"
-        fact = f"{pull.url} ({evidence if proven else 'a draft: no test proves it'})"
+        return partial(landing.announce, self.services, self.submission, pull)
 
-        async def announce(tx: Transaction) -> None:
-            await tickets.update(tx, self.ticket.id, pull_number=pull.number, pull_url=pull.url)
-            if await self._waits(tx):
-                await stages.move(tx, self.ticket.id, Stage.NEEDS_REVIEW, status=self.submission.summary)
-            # A request that came after the Submission is not answered by it.
-            pays = [debt for debt in await triggers.open_debts(tx, self.ticket.id) if debt in self.submission.answers]
-            kind = ReportKind.PROVEN_FIX if proven and not self.ticket.pull_number else ReportKind.PULL_REQUEST
-            await life.report(self.services, tx, Report(self.ticket.id, kind, self.submission.summary, fact, pays))
+    async def _pull_ended(self, stage: Stage, tx: Transaction) -> None:
+        await care.pull_ended(self.services, tx, await tickets.get(tx, self.ticket.id), stage)
 
-        return announce
+    async def _ask(self, reasons: list[str], message: str, tx: Transaction) -> None:
+        ticket, submission = self.ticket, self.submission
+        if not await self._waits(tx) or await results.approval_of(tx, submission.id):
+            return
+        home, origin = await mandates.at_home(tx, ticket)
+        source = f" Nobody asked for it; it fixes this remark: {origin.url}" if home.is_silent else ""
+        # Such a question goes to a direct message, whose own model must not learn of the channel's matters.
+        name = "this" if home.is_silent and ticket.audience.is_private else f"“{one_line(submission.title, 100)}”"
+        form = f"a {'proven' if submission.proven_tests else 'draft'} pull request in {ticket.repo}"
+        text = (
+            f"May I publish {name} {f'to {ticket.pull_url}' if ticket.pull_url else f'as {form}'}? "
+            f"I ask because {' and '.join(reasons)}. The file above holds the exact text and diff.{source}"
+        )
+        comments = "\n\n".join([submission.summary, *submission.replies.values()])
+        parts = [
+            submission.title,
+            submission.body,
+            f"Commit message: {message}",
+            f"For comments:\n{comments}",
+            self.save.diff,
+        ]
+        question = approvals.Question(ApprovalKind.PUBLISH, text, "\n\n".join(parts), submission_id=submission.id)
+        await approvals.ask_requester(self.services, tx, ticket, question)
+        await tickets.update(tx, ticket.id, status=f"Waits for an approval, because {' and '.join(reasons)}.")
 
-    def _question(self, reasons: list[str]) -> Conclusion:
-        services, ticket, mandate, submission = self.services, self.ticket, self.mandate, self.submission
-        admins = services.policy.admins
-
-        async def ask(tx: Transaction) -> None:
-            if not await self._waits(tx):
-                return
-            (origin,) = (await triggers.by_ids(tx, [mandate.trigger_id])).values()
-            source = f" Nobody asked for it; it fixes this remark: {origin.url}" if mandate.is_silent else ""
-            is_person = origin.sender_kind is SenderKind.MEMBER
-            if not mandate.is_silent or (ticket.audience.is_private and not is_person):
-                approvers, thread_keys = [mandate.requester, *admins], [origin.thread_key]
-            else:
-                # Out of the channel's sight, and only to people who may read where it came from.
-                approvers = [mandate.requester] if ticket.audience.is_private or not admins else list(admins)
-                thread_keys = [services.direct_thread(person) for person in approvers]
-            question = (
-                f"May I publish “{one_line(submission.title, 100)}” as a "
-                f"{'proven' if submission.proven_tests else 'draft'} pull request in {ticket.repo}? "
-                f"I ask because {' and '.join(reasons)}. The file above holds the exact text and diff.{source}"
-            )
-            content = f"{submission.title}\n\n{submission.body}\n\n{self.save.diff}"
-            await approvals.ask(services, tx, ticket, question, content, approvers, thread_keys)
-            await tickets.update(tx, ticket.id, status=f"Waits for an approval, because {' and '.join(reasons)}.")
-
-        return ask
+    async def back_to_worker(self, tx: Transaction) -> None:
+        if await self._waits(tx):
+            await tickets.update(tx, self.ticket.id, submission_id=None)
+            notice = "Your submission was not published, because someone pushed to your branch first. Submit again."
+            await agents.put(tx, worker_of(self.ticket.id), notice=notice)
+            await inboxes.wake(self.services, tx, self.ticket.id, Priority.FOLLOW_UP)
 
     def refusal(self, reason: str) -> Conclusion:
         async def fail(tx: Transaction) -> None:

@@ -1,15 +1,18 @@
-"""Everything that Hushfix says in chat goes through here, into the outbox."""
+"""Everything that Hushfix says goes through here, into the outbox."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import structlog
 
-from engine.domain.source import Mark
+from engine.domain.audience import Audience
+from engine.domain.markdown import inert
+from engine.domain.source import Mark, SenderKind
 from engine.domain.wording import MAX_WORDS, count_words, one_line, shorten
-from engine.domain.work import Report, ReportKind, StoredTrigger
+from engine.domain.work import StoredTrigger
 from engine.services import Services
-from engine.store import notices, tickets, triggers
+from engine.store import debts, notices
 from engine.store.database import Transaction
 from engine.store.effects import Effect
 
@@ -17,62 +20,82 @@ log = structlog.get_logger()
 
 POST, ATTACH, REVISE, MARK = "post", "attach", "revise", "mark"
 
-_MARK_OF = {
-    ReportKind.PROVEN_FIX: Mark.DONE,
-    ReportKind.PULL_REQUEST: Mark.DONE,
-    ReportKind.ANSWER: Mark.DONE,
-    ReportKind.QUESTION: Mark.ASKED,
-    ReportKind.FAILURE: Mark.FAILED,
-}
+Place = StoredTrigger | str
+"""What is being answered, or just a Thread's key."""
 
 
 def words_left_beside(fact: str) -> int:
     return MAX_WORDS - count_words(fact)
 
 
+def address(place: Place, audience: Audience | None) -> tuple[str, dict[str, Any]]:
+    """A lane, and what is needed to check at the last moment that its readers may read `audience`."""
+    envelope = {"audience": str(audience)} if audience else {}
+    if isinstance(place, str):
+        return place, envelope
+    person = {"person": place.sender_id, "url": place.url} if place.sender_kind is SenderKind.MEMBER else {}
+    return place.reply_key, envelope | person
+
+
 async def say(
     services: Services,
     tx: Transaction,
-    thread_key: str,
+    place: Place,
     text: str,
     *,
+    audience: Audience | None = None,
     fact: str = "",
     details: str = "",
+    files: Sequence[int] = (),
+    notes: Sequence[Mapping[str, Any]] = (),
+    commit: str = "",
     pays: Sequence[int] = (),
     mark: Mark = Mark.DONE,
     once: str | None = None,
+    ticket_id: int | None = None,
 ) -> None:
-    """Post `text` and then `fact`, within the limit. What does not fit, or `details`, follows as a file."""
+    """Post `text` and then `fact`. In chat, what does not fit the limit, or `details`, follows as a file.
+
+    `audience` is the one that the words come from. Only code's own may come from none.
+    """
+    lane, envelope = address(place, audience)
     text = services.redact(text).strip()
-    short = shorten(text, words_left_beside(fact))
-    payload = {"text": f"{short}\n\n{fact}".strip(), "pays": list(pays), "mark": mark}
-    if mark is not Mark.ASKED:
-        await triggers.update_debts(tx, pays, closing=True)
-    is_new = await services.outbox.add(tx, thread_key, POST, payload, once=once)
-    whole = [part for part in (text if short != text else "", services.redact(details).strip()) if part]
-    if is_new and whole:
-        attachment = {"filename": "details.md", "text": "\n\n".join(dict.fromkeys(whole))}
-        await services.outbox.add(tx, thread_key, ATTACH, attachment)
-
-
-async def show_mark(
-    services: Services, tx: Transaction, trigger_key: str, mark: Mark, replacing: Sequence[Mark] = ()
-) -> None:
-    await services.outbox.add(tx, trigger_key, MARK, {"mark": mark, "replacing": list(replacing)})
-
-
-async def tell_result(services: Services, tx: Transaction, report: Report, text: str) -> None:
-    """A proven fix is news for everyone who raised the matter; anything else only for those who asked."""
-    askers = list((await triggers.by_ids(tx, report.pays)).values())
-    if report.kind is ReportKind.PROVEN_FIX:
-        thread_keys = await tickets.owned_threads(tx, report.ticket_id)
+    payload: dict[str, Any] = {**envelope, "pays": list(pays), "mark": mark}
+    whole = []
+    if services.is_chat(lane):
+        shown = shorten(text, words_left_beside(fact))
+        whole = [text if shown != text else "", details, *("`{path}:{line}`: {text}".format_map(n) for n in notes)]
     else:
-        origin = await triggers.by_ids(tx, [(await tickets.mandate(tx, report.ticket_id)).trigger_id])
-        thread_keys = [trigger.thread_key for trigger in askers or origin.values()]
-    details = report.text if count_words(report.text) > MAX_WORDS else ""
-    for key in dict.fromkeys(thread_keys):
-        pays = [asker.id for asker in askers if asker.thread_key == key]
-        await say(services, tx, key, text, fact=report.fact, details=details, pays=pays, mark=_MARK_OF[report.kind])
+        shown = inert(text)
+        payload |= {"notes": [{**note, "text": inert(note["text"])} for note in notes], "commit": commit}
+    payload["text"] = f"{shown}\n\n{fact}".strip()
+    if mark not in (Mark.ASKED, Mark.HELD):
+        await debts.update(tx, pays, closing=True)
+    if not await services.outbox.add(tx, lane, POST, payload, once=once, ticket_id=ticket_id):
+        return
+    parts = dict.fromkeys(filter(None, (services.redact(part).strip() for part in whole)))
+    attachments: list[dict[str, Any]] = [{"filename": "details.md", "text": "\n\n".join(parts)}] if parts else []
+    for attachment in attachments + [{"file_id": file_id} for file_id in files]:
+        await services.outbox.add(tx, lane, ATTACH, envelope | attachment, ticket_id=ticket_id)
+
+
+async def owe(services: Services, tx: Transaction, trigger_id: int, key: str, channel: str) -> None:
+    await debts.add(tx, trigger_id, Mark.SEEN)
+    await _react(services, tx, key, channel, Mark.SEEN, [])
+
+
+async def show_mark(services: Services, tx: Transaction, trigger: StoredTrigger, mark: Mark) -> None:
+    if (debt := await debts.get(tx, trigger.id)) and debt.mark is not mark:
+        await debts.update(tx, [trigger.id], mark=mark)
+        await _react(services, tx, trigger.key, trigger.channel, mark, [debt.mark])
+
+
+async def _react(
+    services: Services, tx: Transaction, key: str, channel: str, mark: Mark, replacing: list[Mark]
+) -> None:
+    if not services.policy.channel(channel).reply_in:
+        # An edit or a copy shows its state on the message that it was made from.
+        await services.outbox.add(tx, key.partition("|")[0], MARK, {"mark": mark, "replacing": replacing})
 
 
 async def tell_admins(services: Services, tx: Transaction, once: str, text: str, details: str = "") -> None:
@@ -80,7 +103,7 @@ async def tell_admins(services: Services, tx: Transaction, once: str, text: str,
     log.warning(f"{text}\n{details}".strip())
     if await notices.add(tx, once, services.redact(text)):
         for admin in services.policy.admins:
-            await say(services, tx, services.direct_thread(admin), text, details=details)
+            await say(services, tx, services.chat.top_level(admin), text, details=details)
 
 
 async def tell_of_broken_environment(services: Services, tx: Transaction, summary: str, output: str) -> None:
@@ -101,7 +124,7 @@ async def tell_of_outage(
     await tell_admins(services, tx, f"outage:{kind}:{today()}", text)
     for trigger in waiting:
         text = f"{kind.rstrip('.')}. I have kept your request, and will take it up as soon as I can."
-        await say(services, tx, trigger.thread_key, text, once=f"delayed:{trigger.thread_key}:{kind}:{today()}")
+        await say(services, tx, trigger, text, once=f"delayed:{trigger.thread_key}:{kind}:{today()}")
 
 
 async def tell_of_trouble(services: Services, tx: Transaction, effect: Effect, reason: str) -> None:

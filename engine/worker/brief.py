@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from engine.agent import prompts
 from engine.domain.work import Mandate, Ticket
+from engine.worker.branch import Subject
 from engine.workspace.workspaces import Checkout
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -12,15 +13,16 @@ _INSTRUCTION_CHARACTERS = 12_000
 _LISTED = 80
 
 
-async def write_brief(ticket: Ticket, mandate: Mandate, checkout: Checkout) -> str:
-    path = next((name for name in _INSTRUCTION_FILES if name in checkout.files), None)
-    instructions = await checkout.mirror.read(checkout.files[path]) if path else ""
+async def write_brief(ticket: Ticket, mandate: Mandate, checkout: Checkout, subject: Subject | None) -> str:
+    path = next((name for name in _INSTRUCTION_FILES if name in checkout.trusted_files), None)
+    instructions = await checkout.mirror.read(checkout.trusted_files[path]) if path else ""
     if len(instructions) > _INSTRUCTION_CHARACTERS:
         instructions = f"{instructions[:_INSTRUCTION_CHARACTERS]}\n[cut; read_file has the rest]"
     return prompts.render(
         __file__,
         "brief.md",
         ticket=ticket,
+        subject=subject,
         base=checkout.base,
         test=checkout.repo.test.replace("{targets}", "<tests>").replace("{report}", "/tmp/report.xml"),
         setup=checkout.repo.setup,

@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping
 from itertools import pairwise
 
-from markdown_it import MarkdownIt
-
+from engine.domain.markdown import fenced, harmless, parser
 from engine.domain.wording import counted, one_line
 from engine.proof.prover import Proof
 
@@ -19,57 +18,11 @@ _HEADINGS = {
     "Problem": r"problem|\bwhy\b|motivation|context|background",
     "Change": r"(?<!type of )(?<!types of )(?<!breaking )change|solution|\bwhat\b|description|summary",
 }
-_CLOSES = re.compile(
-    r"\b(clos(?:e[sd]?)|fix(?:e[sd])?|resolve[sd]?)\b(?=[\s:*_]*(?:[\w./-]*#\d|GH-\d|https?://))", re.I
-)
-_SKIPS_CI = re.compile(r"\[(?:skip ci|ci skip|no ci|skip actions|actions skip)\]|skip-checks:", re.IGNORECASE)
-_KEPT_AS_IS = re.compile(r"(`[^`\n|]+`|https?://[\w./:%?=&#+~-]+)")
-_MARKUP = re.compile(r"[\\`<&\[\]|_~]|^\s*(?:(?:[>*+-]|\d+[.)])\s*)*?#|^\s*[=-](?=[=-]*\s*$)", re.MULTILINE)
-_markdown = MarkdownIt("commonmark", {"html": False})
 
 
 def find_template(files: Mapping[str, str]) -> str | None:
     """The id of its content."""
     return next((blob for path, blob in files.items() if _TEMPLATE_PATH.fullmatch(path)), None)
-
-
-def plain(text: str) -> str:
-    """For a title or a commit message: it closes no issue, pings nobody and skips no CI."""
-    return _unping(_harmless(text))
-
-
-def _harmless(text: str) -> str:
-    """Applies to code too, since a squash merge makes the whole description a commit message."""
-    return _CLOSES.sub(r"\1 issue", _SKIPS_CI.sub("(CI keyword removed)", text))
-
-
-def _unping(text: str) -> str:
-    return re.sub(r"(?<![A-Za-z0-9])@(?=\w)", "@\u200b", text)
-
-
-def inert(text: str) -> str:
-    """A model's Markdown with its code, lists and emphasis, but no ping, image, HTML, hidden link or heading."""
-    lines = _harmless(text).replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    parts, done = [], 0
-    for token in _markdown.parse("\n".join(lines)):
-        if token.type == "fence" and token.map:
-            parts += [_prose("\n".join(lines[done : token.map[0]])), _fenced(token.content, token.info)]
-            done = token.map[1]
-    parts.append(_prose("\n".join(lines[done:])))
-    return "\n\n".join(part for part in parts if part)
-
-
-def _prose(text: str) -> str:
-    pieces = _KEPT_AS_IS.split(text.strip())
-    escaped = [_unping(_MARKUP.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", piece)) for piece in pieces[::2]]
-    pieces[::2] = escaped
-    # Two kept pieces that touch would be read differently: as one longer fence of backticks, or as one link.
-    return "".join(piece or ("\u200b" if 0 < place < len(pieces) - 1 else "") for place, piece in enumerate(pieces))
-
-
-def _fenced(code: str, info: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    return f"{fence}{info if info.isalnum() else ''}\n{code.rstrip()}\n{fence}"
 
 
 def validation(proof: Proof | None) -> str:
@@ -87,7 +40,7 @@ def validation(proof: Proof | None) -> str:
         f"| Head {proof.head[:10]}, twice | {named} **passed** |\n"
         f"| Whole suite on the head, also with the base's own test files | "
         f"{counted(proof.still_passing, 'test')} passed before, and none broke{broken} |\n\n"
-        f"On the base:\n\n{_fenced(_harmless(failures) + more)}"
+        f"On the base:\n\n{fenced(harmless(failures) + more)}"
     )
 
 
@@ -97,7 +50,7 @@ def lay_out(sections: Mapping[str, str], template: str, footer: str) -> str:
     # Comments are hints for whoever fills the template in, and could hide what is put after a heading.
     lines = re.sub(r"<!--.*?(-->|\Z)", "", template[:_TEMPLATE_CHARACTERS], flags=re.DOTALL).splitlines()
     lines = [line for line in lines if not _BLANK_TO_FILL.fullmatch(line)]
-    tokens = _markdown.parse("\n".join(lines))
+    tokens = parser.parse("\n".join(lines))
     for opening, inline in pairwise(tokens):
         is_label = opening.type == "paragraph_open" and not opening.level and _LABEL.fullmatch(inline.content)
         if opening.map and (opening.type == "heading_open" or is_label):

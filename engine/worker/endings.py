@@ -1,29 +1,52 @@
 """The ways in which a Worker's turn on a Ticket ends, and what each stores."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from engine.domain.wording import drop_unknown_pull_links, pull_links
-from engine.domain.work import Mandate, Report, ReportKind, Stage, Ticket
+from engine.domain.errors import Refused
+from engine.domain.source import Attachment
+from engine.domain.wording import count_words, shorten
+from engine.domain.work import ApprovalKind, Mandate, Report, ReportKind, Stage, Ticket
 from engine.services import Services
-from engine.store import results, triggers
-from engine.store.database import Transaction
-from engine.tickets import life, publishing, stages
+from engine.store import debts, results, triggers
+from engine.store.database import Reader, Transaction
+from engine.tickets import approvals, life, publishing, reports, stages
 from engine.worker.submitting import Ready
+
+_PLAN_WORDS = 90
+
+
+class LineComment(BaseModel):
+    path: str = Field(max_length=500)
+    line: int = Field(ge=1)
+    text: str = Field(min_length=1, max_length=4000)
 
 
 class Statement(BaseModel):
-    """End your turn without a pull request."""
+    """End your turn without a new commit."""
 
-    outcome: Literal["answer", "question", "gave_up"] = Field(
-        description="answer: what was asked for. question: only a person can tell you. gave_up: you cannot do it"
+    outcome: Literal["answer", "question", "plan", "gave_up", "nothing"] = Field(
+        description="answer: what was asked for. question: only a person can tell you. plan: a person approves your "
+        "plan before you go on. gave_up: you cannot do it. nothing: the news needs nothing more from you"
     )
     text: str = Field(
-        min_length=1,
-        max_length=50_000,
-        description="For the chat, the conclusion first. Beyond 90 words it is attached as a file",
+        default="", max_length=50_000, description="The conclusion first. In chat, more than 90 words become a file"
     )
+    files: list[str] = Field(default=[], max_length=5, description="Paths of files to attach, such as a screenshot")
+    comments: list[LineComment] = Field(
+        default=[], max_length=30, description="When you review a pull request: remarks on lines that it changes"
+    )
+
+
+@dataclass(frozen=True)
+class Told:
+    """A Statement that has been checked, with its files."""
+
+    statement: Statement
+    files: Sequence[Attachment] = ()
 
 
 _OUTCOMES = {
@@ -32,37 +55,97 @@ _OUTCOMES = {
     "gave_up": (Stage.BLOCKED, ReportKind.FAILURE),
 }
 
-Ending = Ready | Statement | str
+Ending = Ready | Told | str
 """A change to publish, the Worker's report, or code's own reason for ending the work."""
 
 
+async def resting_stage(reader: Reader, ticket: Ticket) -> Stage:
+    """Where a Ticket goes back to if what woke it needs nothing. Raises `Refused` if it has work left."""
+    owed = set(await debts.open_for(reader, ticket.id, only_unpaid=ticket.has_asked))
+    if ticket.submission_id:
+        owed -= set((await results.submission(reader, ticket.submission_id)).answers)
+    if owed:
+        raise Refused(f"someone waits for your result: {', '.join(f'm{debt}' for debt in sorted(owed))}.")
+    if ticket.submission_id:
+        return Stage.WAITING
+    if ticket.has_asked:
+        return Stage.NEEDS_ANSWER
+    if ticket.has_open_pull:
+        return Stage.NEEDS_REVIEW
+    raise Refused("your task is not done. End it with submit, or report another outcome.")
+
+
+async def unanswered_line_comments(reader: Reader, ticket_id: int) -> list[int]:
+    owed = await triggers.by_ids(reader, await debts.open_for(reader, ticket_id))
+    return [trigger.id for trigger in owed.values() if trigger.details.pull and trigger.details.reply_key]
+
+
 async def store(services: Services, tx: Transaction, ticket: Ticket, mandate: Mandate, ending: Ending) -> None:
-    debts = await triggers.open_debts(tx, ticket.id)
     match ending:
         case Ready():
-            submission_id = await results.add_submission(
-                tx,
-                ticket_id=ticket.id,
-                head=ending.head,
-                title=ending.title,
-                body=ending.body,
-                summary=ending.summary,
-                proven_tests=ending.proven_tests,
-                changes_ci=ending.changes_ci,
-                answers=debts,
-            )
-            await stages.move(tx, ticket.id, Stage.WAITING, submission_id=submission_id, status="Being published.")
-            await publishing.enqueue(services, tx, mandate, submission_id)
-        case Statement():
-            known = {ticket.pull_url or "", *pull_links(mandate.words)}
-            text = drop_unknown_pull_links(services.redact(ending.text), known)
-            if mandate.is_silent:
-                await stages.move(tx, ticket.id, Stage.DROPPED, status=text)
-                return
-            stage, kind = _OUTCOMES[ending.outcome]
-            in_review = ticket.pull_url and stage is Stage.COMPLETED
-            await stages.move(tx, ticket.id, Stage.NEEDS_REVIEW if in_review else stage, status=text)
-            fact = "" if kind is ReportKind.QUESTION else life.nothing_published(ticket)
-            await life.report(services, tx, Report(ticket.id, kind, text, fact, debts))
+            await _submit(services, tx, ticket, mandate, ending)
+        case Told(Statement(outcome="nothing")):
+            stage = await resting_stage(tx, ticket)
+            await stages.move(services, tx, ticket.id, stage)
+            if ticket.submission_id:
+                await publishing.enqueue(services, tx, mandate, ticket.submission_id)
+        case Told():
+            await approvals.withdraw(services, tx, ticket.id)
+            await _tell(services, tx, ticket, mandate, ending)
         case str():
             await life.fail(services, tx, ticket.id, ending)
+
+
+async def _submit(services: Services, tx: Transaction, ticket: Ticket, mandate: Mandate, ready: Ready) -> None:
+    await approvals.withdraw(services, tx, ticket.id)
+    submission_id = await results.add_submission(
+        tx,
+        ticket_id=ticket.id,
+        head=ready.head,
+        title=ready.title,
+        body=ready.body,
+        summary=ready.summary,
+        proven_tests=ready.proven_tests,
+        changes_ci=ready.changes_ci,
+        answers=await debts.open_for(tx, ticket.id),
+        replies=ready.replies,
+        closed_reads=ticket.closed_reads,
+    )
+    values = {"submission_id": submission_id, "status": "Being published.", "has_asked": False}
+    await stages.move(services, tx, ticket.id, Stage.WAITING, **values)
+    await publishing.enqueue(services, tx, mandate, submission_id)
+
+
+async def _tell(services: Services, tx: Transaction, ticket: Ticket, mandate: Mandate, told: Told) -> None:
+    outcome, text = told.statement.outcome, told.statement.text
+    owed = await debts.open_for(tx, ticket.id)
+    if outcome == "plan":
+        await stages.move(
+            services,
+            tx,
+            ticket.id,
+            Stage.NEEDS_ANSWER,
+            status=f"Waits for approval of its plan: {text}",
+            has_asked=True,
+        )
+        question = f"{shorten(text, _PLAN_WORDS)}\n\nMay I go on with this plan?"
+        whole = text if count_words(text) > _PLAN_WORDS else ""
+        await approvals.ask_requester(
+            services, tx, ticket, approvals.Question(ApprovalKind.PLAN, question, whole, pays=owed)
+        )
+        return
+    stage, kind = _OUTCOMES[outcome]
+    if ticket.has_open_pull and (stage is Stage.COMPLETED or mandate.is_silent):
+        # Its status goes on saying what the pull request does.
+        await stages.move(services, tx, ticket.id, Stage.NEEDS_REVIEW, has_asked=False)
+    else:
+        stage = Stage.DROPPED if mandate.is_silent else stage
+        await stages.move(services, tx, ticket.id, stage, status=text, has_asked=stage is Stage.NEEDS_ANSWER)
+    if mandate.is_silent and not (ticket.has_open_pull and outcome == "answer"):
+        return
+    is_about_a_pull = ticket.subject_pull is not None and kind is ReportKind.ANSWER
+    fact = "" if kind is ReportKind.QUESTION or is_about_a_pull else reports.nothing_published(ticket)
+    files = [await results.add_file(tx, file) for file in told.files]
+    notes = [comment.model_dump() for comment in told.statement.comments]
+    to = [] if owed else life.heard(ticket)
+    await reports.pass_on(services, tx, Report(ticket.id, kind, text, fact, owed, to, files, notes))

@@ -3,7 +3,6 @@
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
 
 import structlog
 
@@ -14,8 +13,9 @@ from engine.domain.retries import backoff
 from engine.domain.work import RUNNABLE, Mandate, Stage, Ticket
 from engine.runtime import Fenced, Run
 from engine.services import Services
-from engine.store import agents, results, tickets, triggers
-from engine.tickets import life, mandates, pauses, speech, stages
+from engine.store import agents, debts, tickets, triggers
+from engine.tickets import care, claims, expiry, life, mandates, pauses, speech, stages
+from engine.worker.branch import CatchUp, Position
 from engine.worker.worker import Worker
 from engine.workspace.workspaces import Checkout, EnvironmentFailed, new_name
 
@@ -26,74 +26,67 @@ _REBUILT = "You have a new sandbox. It has your last saved changes; jobs, /tmp a
 
 
 async def work(services: Services, run: Run) -> None:
-    ticket_id = int(run.subject)
-    async with run.write() as tx:
-        ticket = await tickets.get(tx, ticket_id)
-        # While it rests, a later run is queued already; trying now would start a second chain of retries.
-        if ticket.stage not in RUNNABLE or await agents.is_resting(tx, run.key):
+    while found := await _take_up(services, run):
+        try:
+            if await _work(services, run, *found):
+                return
+        except (Fenced, StoreDown):
+            raise
+        except Exception as error:
+            await _handle(services, run, found[0], error)
             return
-        mandate = await tickets.mandate(tx, ticket_id)
-        await stages.move(tx, ticket_id, Stage.WORKING)
-    try:
-        await _work(services, run, ticket, mandate)
-    except (Fenced, StoreDown):
-        raise
-    except Exception as error:
-        await _handle(services, run, ticket, error)
 
 
-async def _work(services: Services, run: Run, ticket: Ticket, mandate: Mandate) -> None:
+async def _take_up(services: Services, run: Run) -> tuple[Ticket, Mandate] | None:
+    async with run.database.read() as reader:
+        ticket = await tickets.get(reader, int(run.subject))
+        is_stale = ticket.updated_at <= stages.idle_since(services)
+        if ticket.stage is Stage.WORKING and not is_stale:
+            return ticket, await tickets.mandate(reader, ticket.id)
+    if ticket.stage in RUNNABLE:
+        async with run.write() as tx:
+            if is_stale:
+                await expiry.expire(services, tx, ticket)
+            stages.fill_slots(services, tx)  # Its rest after a failure is over.
+    return None
+
+
+async def _work(services: Services, run: Run, ticket: Ticket, mandate: Mandate) -> bool:
+    """False if the Worker has to go on in a new sandbox, with commits that it lacked."""
     await mandates.check_standing(services, mandate, ticket.audience)
-    if mandate.is_silent:
+    if ticket.pull_number and (state := (await services.forge.pull(ticket.repo, ticket.pull_number)).state) != "open":
+        async with run.write() as tx:
+            await care.pull_ended(services, tx, await tickets.get(tx, ticket.id), Stage(state))
+        return True
+    if mandate.is_silent and not ticket.pull_number:
         await pauses.check(services, ticket.repo)
-    ticket = await _with_base(services, run, ticket)
-    assert ticket.base is not None
-    checkout = await services.workspaces.prepare(ticket.repo, services.repos[ticket.repo], ticket.base)
+        await claims.check_threads(services, ticket, mandate)
+    is_kept = ticket.workspace is not None and await services.workspaces.exists(ticket.workspace)
+    position = await CatchUp(services, run, ticket, mandate).position(may_move=not is_kept)
+    base = position.ticket.base
+    assert base is not None
+    checkout = await services.workspaces.prepare(ticket.repo, services.repos[ticket.repo], base, position.trusted)
     transcript = await Transcript.load(run)
-    async with _sandbox(services, run, ticket, mandate, checkout) as (sandbox, notice):
-        notices = [notice] if transcript.messages else []
-        await Worker(services, transcript, ticket, mandate, checkout, sandbox, notices).work()
-
-
-async def _with_base(services: Services, run: Run, ticket: Ticket) -> Ticket:
-    """A Ticket starts from the newest commit, and keeps that base."""
-    mirror = services.workspaces.mirror(ticket.repo)
-    if ticket.base and await mirror.has(ticket.base):
-        return ticket
-    branch = (
-        ticket.base_branch
-        or services.repos[ticket.repo].base
-        or (await services.forge.repository(ticket.repo)).default_branch
-    )
-    if not (newest := await mirror.fetch_if_any(branch)):
-        raise Refused(f"{ticket.repo} has no branch {branch}. An admin can name another as its `base`.")
-    ticket = replace(ticket, base_branch=branch, base=ticket.base or newest)
-    async with run.write() as tx:
-        await tickets.update(tx, ticket.id, base_branch=branch, base=ticket.base)
-    return ticket
+    async with _sandbox(services, run, position, mandate, checkout, is_kept) as sandbox:
+        notices = [_REOPENED if is_kept else _REBUILT] if transcript.messages else []
+        return await Worker(services, transcript, position, mandate, checkout, sandbox, notices).work()
 
 
 @asynccontextmanager
 async def _sandbox(
-    services: Services, run: Run, ticket: Ticket, mandate: Mandate, checkout: Checkout
-) -> AsyncIterator[tuple[Sandbox, str]]:
-    workspaces, network = services.workspaces, Network(hosts=tuple(mandate.hosts))
-    is_kept = ticket.workspace is not None and await workspaces.exists(ticket.workspace)
+    services: Services, run: Run, position: Position, mandate: Mandate, checkout: Checkout, is_kept: bool
+) -> AsyncIterator[Sandbox]:
+    ticket, workspaces, network = position.ticket, services.workspaces, Network(hosts=tuple(mandate.hosts))
     name = ticket.workspace if ticket.workspace and is_kept else new_name(f"t{ticket.id}")
     try:
         if is_kept:
             async with workspaces.open(name, network=network) as sandbox:
-                yield sandbox, _REOPENED
+                yield sandbox
             return
-        async with run.database.read() as reader:
-            save = await results.save(reader, ticket.id)
-        if save:
-            await checkout.mirror.take(save.pack)
-        commit = save.head if save else checkout.base
-        async with workspaces.create(name, checkout, commit, mandate.branch, network) as sandbox:
+        async with workspaces.create(name, checkout, position.start, mandate.branch, network) as sandbox:
             async with run.write() as tx:
                 await tickets.update(tx, ticket.id, workspace=name)
-            yield sandbox, _REBUILT
+            yield sandbox
     finally:
         async with run.database.read() as reader:
             is_needed = (await tickets.get(reader, ticket.id)).workspace == name
@@ -110,11 +103,13 @@ async def _handle(services: Services, run: Run, ticket: Ticket, error: Exception
         match error:
             case Unavailable():
                 failures = await agents.count_failure(tx, run.key)
-                await stages.move(tx, ticket.id, Stage.QUEUED, status=services.redact(f"Will be tried again. {error}"))
+                await stages.move(
+                    services, tx, ticket.id, Stage.QUEUED, status=services.redact(f"Will be tried again. {error}")
+                )
                 delay = backoff(failures, error.retry_after)
                 await agents.update(tx, run.key, not_before=time.time() + delay)
                 await services.runtime.wake_later(tx, run.key, delay)
-                waiting = await triggers.by_ids(tx, await triggers.open_debts(tx, ticket.id))
+                waiting = await triggers.by_ids(tx, await debts.open_for(tx, ticket.id))
                 await speech.tell_of_outage(services, tx, error, failures, list(waiting.values()))
             case EnvironmentFailed():
                 await speech.tell_of_broken_environment(services, tx, str(error), error.output)

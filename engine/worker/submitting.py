@@ -1,5 +1,6 @@
 """The `submit` tool: from the files in a sandbox to a commit with its proof and its description."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -7,24 +8,33 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from engine.agent.cards import message_card
+from engine.agent.cards import Cards
 from engine.domain import paths
 from engine.domain.errors import Refused
 from engine.domain.machine import Network, Sandbox
+from engine.domain.markdown import inert, plain
 from engine.domain.wording import counted, one_line
-from engine.domain.work import Mandate, StoredTrigger, Ticket
+from engine.domain.work import ApprovalKind, Mandate, StoredTrigger, Ticket
 from engine.proof import bar
 from engine.proof.prover import Proof, Prover
 from engine.proof.runs import check_targets
 from engine.services import Services
 from engine.store import results, triggers
-from engine.worker import description
+from engine.tickets import mandates
+from engine.worker import branch, description, talk
+from engine.worker.branch import Position
 from engine.workspace.mirror import Change
 from engine.workspace.workspaces import Checkout
 
 _MAX_PROOFS = 5
+_CONFLICT_MARKER = re.compile(r"^\+(?:<{7}|>{7}) [0-9a-f]{40}", re.MULTILINE)
 
 Prose = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
+
+
+class Reply(BaseModel):
+    message: str = Field(description="Such as m12")
+    text: Prose
 
 
 class Submit(BaseModel):
@@ -42,10 +52,16 @@ class Submit(BaseModel):
         "such as tests/test_api.py::test_empty. Other cases under the same name may pass all along"
     )
     new_files: list[str] = Field(default=[], description="New files or folders that belong in it, test files aside")
+    commit: str = Field(default="", description="On an open pull request: what this one commit changes, in a line")
+    replies: list[Reply] = Field(default=[], description="For each review comment; posted once the commit is pushed")
 
 
 class GiveUp(Exception):
     """No further submission can succeed."""
+
+
+class Behind(Refused):
+    """The branch or its base has commits that the workspace lacks."""
 
 
 @dataclass(frozen=True)
@@ -59,10 +75,12 @@ class Ready:
     summary: str
     proven_tests: list[str]
     changes_ci: bool
+    replies: dict[str, str]
 
 
 class Submitter:
-    def __init__(self, services: Services, checkout: Checkout, sandbox: Sandbox) -> None:
+    def __init__(self, services: Services, checkout: Checkout, sandbox: Sandbox, position: Position) -> None:
+        self._position = position
         self._services = services
         self._checkout = checkout
         self._sandbox = sandbox
@@ -72,59 +90,84 @@ class Submitter:
     async def prepare(self, submit: Submit, ticket: Ticket, mandate: Mandate) -> Ready:
         services, checkout, mirror = self._services, self._checkout, self._checkout.mirror
         check_targets(submit.tests)
-        if mandate.is_silent and not submit.tests:
-            raise Refused("work that nobody asked for needs a test that proves it. Name one, or give up.")
-        tree = await services.workspaces.snapshot(self._sandbox, checkout)
+        replies = await self._check_leave(submit, ticket, mandate)
+        remote, tip = await branch.look(services, ticket, mandate.branch)
+        if (remote and remote != tip) or (tip and ticket.must_merge_base):
+            raise Behind(
+                "not submitted: your branch or its base has new commits. They are being merged into your files."
+            )
+        tree = await services.workspaces.snapshot(self._sandbox, checkout, self._position.start)
         if not (changes := await mirror.changes(checkout.base, tree)):
             raise Refused("no file differs from the base, so there is nothing to submit.")
         if mandate.is_silent:
             await bar.check_diff(services, checkout, tree, changes)
-        self._check_new_files(changes, submit.new_files)
+        # What the branch holds already has had its checks and its Approval, or is a person's.
+        touched = {change.path for change in (await mirror.changes(tip, tree) if tip else changes)}
+        await self._check_files(tree, tip, [change for change in changes if change.path in touched], submit.new_files)
 
-        title = description.plain(one_line(services.redact(submit.title), 120))
-        parent = await self._parent(ticket, mandate)
-        proof = self._proven.get(attempt := (tree, parent, title, *submit.tests))
-        head = proof.head if proof else await mirror.commit(tree, parent, title + "\n")
+        title = plain(one_line(services.redact(submit.title), 120))
+        message = plain(one_line(services.redact(submit.commit), 120)) if tip and submit.commit.strip() else title
+        parents = await branch.parents(mirror, checkout.base, tip)
+        proof = self._proven.get(attempt := (tree, *parents, message, *submit.tests))
+        if tip and parents == [tip] and not touched:
+            head = tip  # Only the description and the proof are new.
+        else:
+            head = proof.head if proof else await mirror.commit(tree, parents, message + "\n", sign=True)
         if submit.tests and not proof:
             proof = self._proven[attempt] = await self._prove(head, changes, submit.tests, mandate)
         validation = services.redact(description.validation(proof))
 
         async with services.database.read() as reader:
-            (origin,) = (await triggers.by_ids(reader, [mandate.trigger_id])).values()
+            home, origin = await mandates.at_home(reader, ticket)
         if mandate.is_silent:
             await self._get_consent(ticket, origin, head, validation)
         return Ready(
             tree=tree,
             head=head,
             title=title,
-            body=await self._body(submit, validation, mandate, origin),
+            body=await self._body(submit, validation, home, origin),
             summary=services.redact(submit.summary),
             proven_tests=list(proof.failures) if proof else [],
-            changes_ci=any(paths.is_ci(change.path) for change in changes),
+            changes_ci=any(paths.is_ci(change.path) for change in changes if change.path in touched),
+            replies=replies,
         )
 
-    def _check_new_files(self, changes: list[Change], named: list[str]) -> None:
-        """Scratch files and build output must not slip into a pull request."""
-        new = (PurePosixPath(change.path) for change in changes if change.path not in self._checkout.files)
+    async def _check_leave(self, submit: Submit, ticket: Ticket, mandate: Mandate) -> dict[str, str]:
+        """Whether the Worker may submit at all. Returns its replies."""
+        services, subject = self._services, self._position.subject
+        if mandate.is_silent and not submit.tests:
+            raise Refused("work that nobody asked for needs a test that proves it. Name one, or give up.")
+        if mandate.is_silent and submit.replies and not ticket.pull_number:
+            raise Refused("nobody asked for this work, so you may not reply to anyone.")
+        if subject and subject.pull.from_fork:
+            raise Refused("this pull request comes from a fork, which you cannot push to. Report what you suggest.")
+        async with services.database.read() as reader:
+            if any(approval.kind is ApprovalKind.PLAN for approval in await results.open_approvals(reader, ticket.id)):
+                raise Refused("your plan has not been approved yet. Report nothing to wait, or report a new plan.")
+            return {
+                str((await talk.cited(services, reader, ticket, reply.message)).id): talk.without_false_links(
+                    services, ticket, reply.text, mandate.words
+                )
+                for reply in submit.replies
+            }
+
+    async def _check_files(self, tree: str, tip: str | None, changes: list[Change], named: list[str]) -> None:
+        """Scratch files, build output and conflict markers must not slip into a pull request."""
+        checkout = self._checkout
+        known = checkout.files.keys() | (await checkout.mirror.files(tip) if tip else ())
+        new = (PurePosixPath(change.path) for change in changes if change.path not in known)
         strays = [
             str(path)
             for path in new
-            if not paths.is_test(str(path), self._checkout.repo) and not any(map(path.is_relative_to, named))
+            if not paths.is_test(str(path), checkout.repo) and not any(map(path.is_relative_to, named))
         ]
         if strays:
             raise Refused(
                 f"{counted(len(strays), 'new file')} would be published: {', '.join(strays[:20])}. "
                 "Delete what is scratch or generated, and name the rest in new_files."
             )
-
-    async def _parent(self, ticket: Ticket, mandate: Mandate) -> str:
-        """What the Ticket's branch holds now, so that a push never has to be forced."""
-        async with self._services.database.read() as reader:
-            ours = await results.submitted_heads(reader, ticket.id)
-        pushed = await self._checkout.mirror.fetch_if_any(mandate.branch) if ours else None
-        if pushed and pushed not in ours:
-            raise GiveUp(f"Someone else has pushed to {mandate.branch}, so I leave that branch alone.")
-        return pushed or self._checkout.base
+        if _CONFLICT_MARKER.search(await checkout.mirror.diff(checkout.base, tree, context=0)):
+            raise Refused("conflict markers are left. `git grep -n '^<<<<<<< '` finds them.")
 
     async def _prove(self, head: str, changes: list[Change], tests: list[str], mandate: Mandate) -> Proof:
         self._proofs_run[mandate.id] += 1
@@ -135,9 +178,11 @@ class Submitter:
 
     async def _get_consent(self, ticket: Ticket, origin: StoredTrigger, head: str, validation: str) -> None:
         async with self._services.database.read() as reader:
-            thread = await triggers.in_thread(reader, ticket.audience, origin.thread_id, limit=15)
-        said = thread if origin.id in {message.id for message in thread} else [origin, *thread]
-        complaint = "\n".join(message_card(message, 3000) for message in said)
+            said = await triggers.in_thread(reader, ticket.audience, origin.thread_id, limit=15)
+            said += [] if origin.is_reply else await triggers.next_in_channel(reader, ticket.audience, origin, limit=3)
+        cards = Cards(self._services, ticket.audience)
+        in_order = said if origin.id in {message.id for message in said} else [origin, *said]
+        complaint = "\n".join(cards.neighbour(message, 3000) for message in in_order)
         diff = await self._checkout.mirror.diff(self._checkout.base, head, context=20)
         if objection := await bar.objection(self._services, complaint, diff, validation):
             # Final, or a Worker could keep asking until it hears a yes.
@@ -146,10 +191,13 @@ class Submitter:
     async def _body(self, submit: Submit, validation: str, mandate: Mandate, origin: StoredTrigger) -> str:
         services, checkout = self._services, self._checkout
         written = {"Problem": submit.problem, "Cause": submit.cause, "Change": submit.change}
-        sections = {name: description.inert(services.redact(text)) for name, text in written.items()}
+        sections = {name: inert(services.redact(text)) for name, text in written.items()}
         template = description.find_template(checkout.files)
-        may_link = not origin.audience.is_private and (await services.forge.repository(mandate.repo)).private
-        occasion = "a remark in chat" if mandate.is_silent else "a request in chat"
+        if services.is_chat(origin.key):
+            may_link = not origin.audience.is_private and (await services.forge.repository(mandate.repo)).private
+            occasion = "a remark in chat" if mandate.is_silent else "a request in chat"
+        else:
+            may_link, occasion = True, "a report here" if mandate.is_silent else "a request here"
         occasion = f"[{occasion}]({origin.url})" if may_link and origin.url else occasion
         footer = (
             f"Opened by Hushfix{', unasked,' if mandate.is_silent else ''} after {occasion}. A model wrote the change."

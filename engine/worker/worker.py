@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from engine.agent import prompts
-from engine.agent.cards import PAGE, Cards
+from engine.agent.cards import Cards, Read
 from engine.agent.jobs import Jobs
 from engine.agent.loop import News, OverBudget, converse
 from engine.agent.tools import Tool
@@ -15,18 +15,19 @@ from engine.agent.transcript import Transcript
 from engine.domain.errors import Refused
 from engine.domain.machine import Sandbox
 from engine.domain.model import Message, Overflow
-from engine.domain.wording import claims_pull_request
-from engine.domain.work import Mandate, Save, Ticket
+from engine.domain.work import Mandate
 from engine.services import Services
-from engine.store import agents, results, tickets, triggers
+from engine.store import agents, debts, results, tickets, triggers
 from engine.store.agents import Item, Usage
-from engine.store.database import Reader
-from engine.tickets import speech
-from engine.worker import endings
+from engine.tickets import history, speech
+from engine.worker import branch, endings, news, talk
+from engine.worker.attachments import Attachments
+from engine.worker.branch import Position
 from engine.worker.brief import write_brief
-from engine.worker.endings import Ending, Statement
+from engine.worker.endings import Ending, Statement, Told
 from engine.worker.files import EditFile, Files, ReadFile, WriteFile
-from engine.worker.submitting import GiveUp, Ready, Submit, Submitter
+from engine.worker.submitting import Behind, GiveUp, Ready, Submit, Submitter
+from engine.worker.talk import Answer, Follow, HandBack, Talk
 from engine.workspace.workspaces import Checkout, EnvironmentFailed
 
 _POLL_SECONDS = 5
@@ -53,7 +54,7 @@ class Worker:
         self,
         services: Services,
         transcript: Transcript,
-        ticket: Ticket,
+        position: Position,
         mandate: Mandate,
         checkout: Checkout,
         sandbox: Sandbox,
@@ -62,28 +63,35 @@ class Worker:
         self._services = services
         self._transcript = transcript
         self._run = transcript.run
-        self._ticket = ticket
+        self._position = position
+        self._ticket = position.ticket
         self._mandate = mandate
         self._checkout = checkout
         self._sandbox = sandbox
         self._notices = notices
-        self._cards = Cards(services, ticket.audience)
-        self._submitter = Submitter(services, checkout, sandbox)
+        self._cards = Cards(services, self._ticket.audience)
+        self._submitter = Submitter(services, checkout, sandbox, position)
         # Numbered from the step count, so that a job's name is not one from before a restart.
         self._jobs = Jobs(sandbox, services.limits.command_seconds, self._run.woken, transcript.usage.steps + 1)
         self._shown: set[int] = set()
         self._ending: Ending | None = None
         self._unheard_text: str | None = None
-        self._is_waiting = self._is_done = self._has_tried_to_submit = False
+        self._is_waiting = self._is_done = self._has_tried_to_submit = self._was_reminded = False
+        self._is_behind = position.is_behind
         self.system_prompt = prompts.render(__file__, "worker.md")
-        files = Files(sandbox)
+        self._files = files = Files(sandbox)
+        self._attachments = Attachments(services, self._run, files)
+        talking = Talk(services, self._run, self._attachments)
         self.tools: list[Tool[Any]] = [
             Tool("bash", Bash, lambda arguments: self._jobs.start(arguments.command)),
             Tool("stop_job", StopJob, lambda arguments: self._jobs.stop(arguments.job)),
             Tool("read_file", ReadFile, files.read),
             Tool("write_file", WriteFile, files.write),
             Tool("edit_file", EditFile, files.edit),
-            self._cards.read_tool,
+            Tool("read", Read, self._read),
+            Tool("answer", Answer, talking.answer),
+            Tool("hand_back", HandBack, talking.hand_back, goes_first=True),
+            Tool("follow", Follow, talking.follow, goes_first=True),
             Tool("submit", Submit, self._submit),
             Tool("report", Statement, self._report),
         ]
@@ -92,7 +100,8 @@ class Worker:
     def ceiling(self) -> Usage:
         return Usage(self._mandate.max_steps, self._mandate.max_tokens)
 
-    async def work(self) -> None:
+    async def work(self) -> bool:
+        """False if it has saved its files in order to go on with newer commits."""
         try:
             while not self._is_done:
                 await self._converse()
@@ -101,6 +110,7 @@ class Worker:
             raise
         finally:
             await self._jobs.close()
+        return not self._is_behind
 
     async def _converse(self) -> None:
         try:
@@ -115,11 +125,15 @@ class Worker:
                 self._notices.append(f"Nothing was published. {error} But now someone has asked for this work.")
                 return
             advice = " The work so far is kept; ask me to go on." if isinstance(error, OverBudget) else ""
+            self._is_behind = False
             await self._end(f"{error}{advice}", despite_news=True)
 
     async def _start_afresh(self) -> None:
         async with self._run.write() as tx:
-            await agents.put(tx, self._run.key, trigger_id=self._mandate.trigger_id, notice=_FORGOTTEN)
+            await agents.put(tx, self._run.key, notice=_FORGOTTEN)
+            first = (await tickets.all_mandates(tx, self._ticket.id))[-1]
+            for trigger_id in {first.trigger_id, self._mandate.trigger_id, *await debts.open_for(tx, self._ticket.id)}:
+                await agents.put(tx, self._run.key, trigger_id=trigger_id)
         await self._transcript.start_afresh()
         self._shown.clear()
 
@@ -128,45 +142,69 @@ class Worker:
             return None
         while True:
             self._run.woken.clear()
-            parts = [await self._cards.inline(result) for result in self._jobs.take_results()] + self._notices
+            self._notices += [await self._cards.inline(result) for result in self._jobs.take_results()]
             async with self._run.database.read() as reader:
                 inbox = await agents.items(reader, self._run.key)
-                parts += await self._describe(reader, inbox)
-            if parts or not self._is_waiting:
+                if inbox:
+                    self._ticket = await tickets.get(reader, self._ticket.id)
+                    self._mandate = await tickets.mandate(reader, self._ticket.id)
+            if self._notices or not self._is_waiting or any(item.wakes for item in inbox):
                 break
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._run.woken.wait(), _POLL_SECONDS)
-        self._notices, self._is_waiting = [], False
+        if self._is_behind or (self._ticket.must_merge_base and not self._jobs.names):
+            await self._save_and_leave()
+            return None
+        parts, self._notices, self._is_waiting = self._notices, [], False
+        parts += await self._describe(inbox)
         if not self._transcript.messages:
-            parts.insert(0, self._services.redact(await write_brief(self._ticket, self._mandate, self._checkout)))
+            brief = await write_brief(self._ticket, self._mandate, self._checkout, self._position.subject)
+            parts.insert(0, self._services.redact(brief))
         if self._mandate.max_steps - self._transcript.usage.steps == _WARN_AT_STEPS_LEFT:
             parts.append(f"You have {_WARN_AT_STEPS_LEFT} steps left. Submit or report before they run out.")
-        return News("\n\n".join(parts), [item.id for item in inbox])
+        images = tuple(self._files.images)
+        self._files.images.clear()
+        return News(
+            "\n\n".join(parts) or "Here is what you looked at." * bool(images), [item.id for item in inbox], images
+        )
 
-    async def _describe(self, reader: Reader, inbox: list[Item]) -> list[str]:
+    async def _save_and_leave(self) -> None:
+        self._is_behind = True
+        if not await self._end(None, despite_news=True):
+            self._is_behind = False
+            await self._end("I could not save my files in order to merge newer commits.", despite_news=True)
+
+    async def _describe(self, inbox: list[Item]) -> list[str]:
         if not inbox:
             return []
-        self._mandate = await tickets.mandate(reader, self._ticket.id)
-        found = await triggers.by_ids(reader, [item.trigger_id for item in inbox if item.trigger_id])
-        self._shown.update(found)
-        parts = [item.notice for item in inbox if item.notice]
-        for trigger in found.values():
-            introduction = "A new message in the chat:"
-            if trigger.id == self._mandate.trigger_id:
-                introduction = prompts.render(
-                    __file__,
-                    "mandate.md",
-                    silent=self._mandate.is_silent,
-                    lines=self._services.limits.silent_lines,
-                    pull_url=self._ticket.pull_url,
-                )
-            parts.append(f"{introduction}\n{await self._cards.message(reader, trigger, PAGE, self._shown)}")
-        return parts
+        async with self._run.database.read() as reader:
+            found = await triggers.by_ids(reader, [item.trigger_id for item in inbox if item.trigger_id])
+        await history.complete(self._services, found.values())
+        async with self._run.database.read() as reader:
+            parts = await news.describe(
+                self._services, reader, self._cards, self._ticket, self._mandate, found, inbox, self._shown
+            )
+        return parts + await self._follow_up_on_cards()
+
+    async def _read(self, arguments: Read) -> str:
+        return "\n\n".join([await self._cards.read(arguments), *await self._follow_up_on_cards()])
+
+    async def _follow_up_on_cards(self) -> list[str]:
+        """Before the model sees them: notes that it has read something closed, and fetches the files."""
+        seen = self._cards.take_seen()
+        if seen.is_closed:
+            async with self._run.write() as tx:
+                await tickets.count_closed_read(tx, self._ticket.id)
+        return await self._attachments.bring(seen.with_files)
 
     async def _submit(self, arguments: Submit) -> str:
         self._ending, self._has_tried_to_submit = None, True
+        await self._check_replies({reply.message.strip("[] ") for reply in arguments.replies}, "an entry in `replies`")
         try:
             self._ending = ready = await self._submitter.prepare(arguments, self._ticket, self._mandate)
+        except Behind:
+            self._is_behind = True
+            raise
         except EnvironmentFailed as failure:
             if self._mandate.is_silent:
                 raise
@@ -177,22 +215,43 @@ class Worker:
             ) from failure
         return f"Accepted, {'with proof' if ready.proven_tests else 'as a draft'}. It will be published for you."
 
+    async def _check_replies(self, given: set[str], remedy: str, may_lack: int = 0) -> None:
+        """Asks once. If the model still gives none, each comment gets its summary."""
+        async with self._run.database.read() as reader:
+            self._ticket = await tickets.get(reader, self._ticket.id)
+            owed = await endings.unanswered_line_comments(reader, self._ticket.id)
+        lacking = [f"m{number}" for number in owed if number in self._shown and f"m{number}" not in given]
+        if len(lacking) > may_lack and not self._was_reminded:
+            self._was_reminded = True
+            raise Refused(f"not done: each review comment needs {remedy}. These have none: {', '.join(lacking)}.")
+
     async def _report(self, arguments: Statement) -> str:
         if isinstance(self._ending, Ready):
             return "Not needed: the summary of your submission is your report."
         if self._has_tried_to_submit:
             raise Refused("not reported, because the submit beside it failed. Read why first.")
-        if arguments.outcome == "question" and self._mandate.is_silent:
-            raise Refused("nobody asked for this work, so there is nobody to ask. Decide yourself, or give up.")
-        if self._is_false_claim(arguments.text):
-            raise Refused(
-                "there is no pull request: only a successful submit opens one. Submit, or report what is true."
-            )
-        self._ending = arguments
+        if arguments.outcome == "nothing" and self._jobs.names:
+            self._is_waiting = True
+            return "You will hear of your jobs, or of the next message."
+        self._ending = await self._told(arguments)
         return "Reported."
 
-    def _is_false_claim(self, text: str) -> bool:
-        return not self._ticket.pull_url and claims_pull_request(text)
+    async def _told(self, statement: Statement) -> Told:
+        services, words = self._services, self._mandate.words
+        if statement.outcome == "nothing":
+            async with self._run.database.read() as reader:
+                await endings.resting_stage(reader, await tickets.get(reader, self._ticket.id))
+            return Told(statement)
+        if not statement.text.strip():
+            raise Refused("the text is empty.")
+        if statement.outcome in ("question", "plan") and self._mandate.is_silent:
+            raise Refused("nobody asked for this work, so there is nobody to ask. Decide yourself, or give up.")
+        if statement.outcome == "answer":
+            await self._check_replies(set(), "its own `answer`", may_lack=1)
+        statement.text = talk.checked(services, self._ticket, statement.text, words)
+        for comment in statement.comments:
+            comment.text = talk.without_false_links(services, self._ticket, comment.text, words)
+        return Told(statement, await self._attachments.take(statement.files))
 
     async def settle(self, message: Message) -> None:
         self._has_tried_to_submit = False
@@ -204,20 +263,24 @@ class Worker:
             self._unheard_text = message.text
             self._notices.append(_NOT_ENDED)
         else:
-            text = max(self._unheard_text, message.text, key=len).strip()
-            is_usable = text and not self._is_false_claim(text)
-            self._ending = (
-                Statement(outcome="answer", text=text[:50_000]) if is_usable else "I stopped without a result."
-            )
+            self._ending = await self._ending_for(max(self._unheard_text, message.text, key=len).strip())
         if self._ending:
             ending, self._ending = self._ending, None
             await self._end(ending)
 
-    async def _end(self, ending: Ending | None, despite_news: bool = False) -> None:
-        """Save the files and store the ending, unless the files or the news have overtaken it."""
+    async def _ending_for(self, plain_text: str) -> Ending:
+        """Plain text disturbs nobody who is not waiting for a result."""
+        for statement in (Statement(outcome="nothing"), Statement(outcome="answer", text=plain_text[:50_000])):
+            with suppress(Refused):
+                self._was_reminded = True
+                return await self._told(statement)
+        return "I stopped without a result."
+
+    async def _end(self, ending: Ending | None, despite_news: bool = False) -> bool:
+        """Save the files and store the ending, unless the files or the news have overtaken it. True if saved."""
         services, mirror, base = self._services, self._checkout.mirror, self._checkout.base
         try:
-            tree = await services.workspaces.snapshot(self._sandbox, self._checkout)
+            tree = await services.workspaces.snapshot(self._sandbox, self._checkout, self._position.start)
         except Refused:
             tree = None
         if isinstance(ending, Ready) and tree != ending.tree:
@@ -226,18 +289,21 @@ class Worker:
                 f"Files changed after submit ({', '.join(changed[:10])}), so it is void and nothing was published. "
                 "Stop any job that writes to the workspace, and submit again as your last call."
             )
-            return
+            return False
         save = None
-        if tree:
-            head = ending.head if isinstance(ending, Ready) else await mirror.commit(tree, base, "Work so far\n")
-            save = Save(head, await mirror.pack(head, base), await mirror.diff(base, head))
+        if isinstance(ending, Ready):
+            save = await branch.as_save(mirror, ending.head, base)
+        elif tree and tree != await mirror.tree(self._position.start):
+            save = await branch.as_save(mirror, await branch.work_so_far(mirror, tree, base, self._ticket.tip), base)
         async with self._run.write() as tx:
-            if not despite_news and await agents.items(tx, self._run.key):
+            if not despite_news and any(item.wakes for item in await agents.items(tx, self._run.key)):
                 self._notices.append("A message arrived before your turn ended. Read it, then submit or report again.")
-                return
+                return False
             if save:
                 await results.add_save(tx, self._ticket.id, save)
+            if tree:
                 await tickets.update(tx, self._ticket.id, workspace=None)
             if ending:
                 await endings.store(services, tx, await tickets.get(tx, self._ticket.id), self._mandate, ending)
         self._is_done = True
+        return tree is not None

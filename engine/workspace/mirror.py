@@ -7,16 +7,17 @@ import asyncio
 import os
 import re
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from engine.domain.errors import Refused, Unavailable
 from engine.domain.forge import Forge
+from engine.domain.policy import Git
 
 _GIT_SECONDS = 1800
-_NAME, _EMAIL = "Hushfix", "hushfix@users.noreply.github.com"
 # What git needs to find its helpers and to reach the Forge from behind a company's proxy.
 _INHERITED = re.compile(r"PATH|TMPDIR|GIT_EXEC_PATH|GIT_SSL_CA\w+|SSL_CERT_\w+|(?i:(https?|all|no)_proxy)")
 _ENVIRONMENT = {
@@ -24,10 +25,6 @@ _ENVIRONMENT = {
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_LITERAL_PATHSPECS": "1",
-    "GIT_AUTHOR_NAME": _NAME,
-    "GIT_AUTHOR_EMAIL": _EMAIL,
-    "GIT_COMMITTER_NAME": _NAME,
-    "GIT_COMMITTER_EMAIL": _EMAIL,
     "LC_ALL": "C",
 }
 _NO_SUCH_BRANCH = "couldn't find remote ref"
@@ -36,6 +33,10 @@ _LASTING_FAILURE = re.compile(rf"rejected\]|{_NO_SUCH_BRANCH}|not found|(error:|
 
 class GitError(Refused):
     pass
+
+
+class BranchMoved(GitError):
+    """Someone else has pushed since the commit was made."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,21 +50,30 @@ class Change:
 
 
 class Mirror:
-    def __init__(self, folder: Path, repo: str, forge: Forge) -> None:
+    def __init__(self, folder: Path, repo: str, forge: Forge, settings: Git) -> None:
         self.repo = repo
         self._folder = folder
         self._forge = forge
         self._fetching = asyncio.Lock()
         self._environment = {k: v for k, v in os.environ.items() if _INHERITED.fullmatch(k)} | _ENVIRONMENT
+        for role in ("AUTHOR", "COMMITTER"):
+            self._environment |= {f"GIT_{role}_NAME": settings.name, f"GIT_{role}_EMAIL": settings.email}
+        self._signing_key = settings.signing_key
 
     async def fetch(self, branch: str) -> str:
         """Bring a branch up to date, and return its commit."""
+        return await self._fetch(f"refs/heads/{branch}")
+
+    async def fetch_pull(self, number: int) -> str:
+        return await self._fetch(f"refs/pull/{number}/head")
+
+    async def _fetch(self, ref: str) -> str:
         async with self._fetching:
             if not (self._folder / "HEAD").exists():
                 self._folder.mkdir(parents=True, exist_ok=True)
                 await self._git("init", "--bare", "--quiet", "--template=")
-            await self._talk_to_forge("fetch", "--no-tags", f"+refs/heads/{branch}:refs/heads/{branch}")
-            return await self._text("rev-parse", "--verify", f"refs/heads/{branch}")
+            await self._talk_to_forge("fetch", "--no-tags", f"+{ref}:{ref}")
+            return await self._text("rev-parse", "--verify", ref)
 
     async def fetch_if_any(self, branch: str) -> str | None:
         try:
@@ -75,7 +85,12 @@ class Mirror:
 
     async def push(self, commit: str, branch: str) -> None:
         """Never forced, so a person's commit on the branch is safe."""
-        await self._talk_to_forge("push", "--no-verify", f"{commit}:refs/heads/{branch}")
+        try:
+            await self._talk_to_forge("push", "--no-verify", f"{commit}:refs/heads/{branch}")
+        except GitError as error:
+            if re.search(r"\((fetch first|non-fast-forward)\)|cannot lock ref .* but expected", str(error)):
+                raise BranchMoved(str(error)) from error
+            raise
 
     async def stream_pack(self, commit: str, have: str | None) -> AsyncIterator[bytes]:
         """The objects that someone who has `have` lacks for `commit`."""
@@ -98,8 +113,36 @@ class Mirror:
         found = self._folder.exists() and await self._text("cat-file", "--batch-check", stdin=commit.encode())
         return bool(found) and not str(found).endswith("missing")
 
-    async def commit(self, tree: str, parent: str, message: str) -> str:
-        return await self._text("commit-tree", tree, "-p", parent, stdin=message.encode())
+    async def commit(self, tree: str, parents: Sequence[str], message: str, sign: bool = False) -> str:
+        arguments = [tree, *(part for parent in parents for part in ("-p", parent))]
+        if not (sign and self._signing_key):
+            return await self._text("commit-tree", *arguments, stdin=message.encode())
+        signing = _configured({"gpg.format": "ssh", "user.signingKey": str(self._signing_key)})
+        return await self._text("commit-tree", "-S", *arguments, stdin=message.encode(), env=signing)
+
+    async def tree(self, commit: str) -> str:
+        return await self._text("rev-parse", f"{commit}^{{tree}}")
+
+    async def message(self, commit: str) -> str:
+        return await self._text("log", "--max-count=1", "--format=%B", commit)
+
+    async def merge_base(self, one: str, other: str) -> str | None:
+        return await self._text("merge-base", one, other, also_fine=1) or None
+
+    async def includes(self, commit: str, ancestor: str) -> bool:
+        return commit == ancestor or (await self.has(ancestor) and await self.merge_base(commit, ancestor) == ancestor)
+
+    async def merge(self, ours: str, theirs: str, since: str) -> tuple[str, list[str]]:
+        """The tree with what each has changed since a commit, and the files that hold conflict markers."""
+        sides = [await self.commit(await self.tree(side), [since], side) for side in (ours, theirs)]
+        output = await self._git(
+            "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", *sides, also_fine=1
+        )
+        tree, *conflicts = filter(None, os.fsdecode(output).split("\0"))
+        return tree, conflicts
+
+    async def log(self, old: str, new: str) -> str:
+        return await self._text("log", "--first-parent", "--max-count=10", "--format=%h %s", f"{old}..{new}")
 
     async def apply(self, changes: Iterable[Change], onto: str) -> str:
         """A commit of `onto` with only these changes."""
@@ -110,7 +153,7 @@ class Mirror:
             index = {"GIT_INDEX_FILE": f"{folder}/index"}
             await self._git("read-tree", onto, env=index)
             await self._git("update-index", "-z", "--index-info", stdin=entries, env=index)
-            return await self.commit(await self._text("write-tree", env=index), onto, "Part of a change")
+            return await self.commit(await self._text("write-tree", env=index), [onto], "Part of a change")
 
     async def changes(self, old: str, new: str) -> list[Change]:
         output = await self._git("diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", old, new)
@@ -147,25 +190,24 @@ class Mirror:
             "http.lowSpeedTime": "60",
             "gc.autoDetach": "false",
         }
-        env = {"GIT_CONFIG_COUNT": str(len(settings))}
-        for number, (key, value) in enumerate(settings.items()):
-            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         try:
-            await self._git(command, "--quiet", option, "--", remote.url, refspec, env=env)
+            await self._git(command, "--quiet", option, "--", remote.url, refspec, env=_configured(settings))
         except GitError as error:
             if _LASTING_FAILURE.search(str(error)):
                 raise
             raise Unavailable(str(error)) from error
 
-    async def _text(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
-        return (await self._git(*arguments, stdin=stdin, env=env)).decode().strip()
+    async def _text(self, *arguments: str, **options: Any) -> str:
+        return (await self._git(*arguments, **options)).decode(errors="replace").strip()
 
-    async def _git(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+    async def _git(
+        self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, also_fine: int = 0
+    ) -> bytes:
         async with self._start(arguments, env or {}) as git, asyncio.timeout(_GIT_SECONDS):
             output, errors = await git.communicate(stdin)
         if git.returncode and git.returncode < 0:
             raise Unavailable(f"git was killed: signal {-git.returncode}, during {arguments[0]} for {self.repo}.")
-        if git.returncode:
+        if git.returncode not in (0, also_fine):
             said = [line for line in errors.decode(errors="replace").splitlines() if not line.startswith("hint:")]
             raise GitError(f"git {arguments[0]} failed for {self.repo}: {' '.join(' '.join(said).split())[-600:]}")
         return output
@@ -193,3 +235,10 @@ class Mirror:
             if git.returncode is None:
                 git.terminate()  # Unlike a kill, this lets git remove its lock files.
                 await git.communicate()
+
+
+def _configured(settings: Mapping[str, str]) -> dict[str, str]:
+    env = {"GIT_CONFIG_COUNT": str(len(settings))}
+    for number, (key, value) in enumerate(settings.items()):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return env

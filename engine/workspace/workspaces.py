@@ -17,7 +17,7 @@ from engine.domain import paths
 from engine.domain.errors import Refused
 from engine.domain.forge import Forge
 from engine.domain.machine import NO_NETWORK, Machine, Network, Sandbox
-from engine.domain.policy import Repo
+from engine.domain.policy import Git, Repo
 from engine.workspace.commands import Output, run, script
 from engine.workspace.mirror import Mirror
 
@@ -52,7 +52,7 @@ exec 2>"$scratch/errors"
 trap '[ $? = 0 ] || cat "$scratch/errors"; rm -rf "$scratch"' EXIT
 cp -p .git/index "$scratch/index"
 export GIT_INDEX_FILE=$scratch/index
-git read-tree --reset "$1"
+git read-tree --reset "$2"
 git add -A
 tree=$(git write-tree)
 commit=$(git commit-tree "$tree" -p "$1" -m snapshot </dev/null)
@@ -77,15 +77,18 @@ class Checkout:
     repo: Repo
     base: str
     files: dict[str, str]
+    trusted_files: dict[str, str]
+    """The files of the commit that `setup` goes by. Unlike a pull request's, the team has accepted them."""
     setup: str
     """The workspace that holds the result of `setup`. Its name ends with the commit that it was made at."""
 
 
 class Workspaces:
-    def __init__(self, machine: Machine, forge: Forge, folder: Path, command_seconds: float) -> None:
+    def __init__(self, machine: Machine, forge: Forge, folder: Path, git: Git, command_seconds: float) -> None:
         self._machine = machine
         self._forge = forge
         self._folder = folder
+        self._git = git
         self._seconds = command_seconds
         self._mirrors: dict[str, Mirror] = {}
         self._setting_up: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -93,16 +96,17 @@ class Workspaces:
 
     def mirror(self, name: str) -> Mirror:
         if name not in self._mirrors:
-            self._mirrors[name] = Mirror(self._folder / f"{name}.git", name, self._forge)
+            self._mirrors[name] = Mirror(self._folder / f"{name}.git", name, self._forge, self._git)
         return self._mirrors[name]
 
-    async def prepare(self, name: str, repo: Repo, base: str) -> Checkout:
-        """Runs `setup`, unless it has run with the same command, toolchain and dependency lists."""
+    async def prepare(self, name: str, repo: Repo, base: str, trusted: str) -> Checkout:
+        """Runs `setup` on `trusted`, unless it has run with the same command, toolchain and dependency lists."""
         mirror = self.mirror(name)
         files = await mirror.files(base)
+        trusted_files = files if trusted == base else await mirror.files(trusted)
         inputs = [
             blob
-            for path, blob in files.items()
+            for path, blob in trusted_files.items()
             if paths.is_dependency_list(path) or paths.is_named_in(path, repo.setup)
         ]
         family = f"{_SETUP}{_digest(name)}-"
@@ -111,13 +115,13 @@ class Workspaces:
             existing = [found for found in await self._machine.workspaces() if found.startswith(family)]
             setup = next((found for found in existing if found.startswith(prefix)), None)
             if setup is None:
-                setup = prefix + base
-                await self._run_setup(mirror, repo, base, setup)
+                setup = prefix + trusted
+                await self._run_setup(mirror, repo, trusted, setup)
                 for old in existing:
                     if self._setup_used_at.get(old, 0) < time.time() - _UNUSED_SETUP_SECONDS:
                         await self._machine.remove(old)
             self._setup_used_at[setup] = time.time()
-        return Checkout(mirror, repo, base, files, setup)
+        return Checkout(mirror, repo, base, files, trusted_files, setup)
 
     async def _run_setup(self, mirror: Mirror, repo: Repo, base: str, setup: str) -> None:
         log.info("Running setup", repo=mirror.repo)
@@ -161,10 +165,10 @@ class Workspaces:
         if finished.status != 0:
             raise EnvironmentFailed(f"Checking out {mirror.repo} in a sandbox {finished.ending}.", finished.tail())
 
-    async def snapshot(self, sandbox: Sandbox, checkout: Checkout) -> str:
-        """Take a sandbox's files into the mirror, and return their tree."""
+    async def snapshot(self, sandbox: Sandbox, checkout: Checkout, start: str) -> str:
+        """Take a sandbox's files into the mirror, and return their tree. `start` is the commit that it was given."""
         output = Output(kept=_MAX_CHANGE_BYTES)
-        finished = await run(sandbox, script(_SNAPSHOT, checkout.base), self._seconds, output=output)
+        finished = await run(sandbox, script(_SNAPSHOT, checkout.base, start), self._seconds, output=output)
         if output.size > _MAX_CHANGE_BYTES:
             raise Refused(f"The change is over {_MAX_CHANGE_BYTES >> 20} MB. Delete what you generated.")
         tree, _, pack = output.data.partition(b"\n")

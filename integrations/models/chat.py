@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import re
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import openai
@@ -16,6 +18,9 @@ from engine.domain.wording import one_line
 # Reasoning that some servers demand back with each earlier message.
 _PRIVATE_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 _OVERFLOW = ("context_length_exceeded", "maximum context length", "exceed_context_size_error")
+_NO_IMAGES = re.compile(
+    r"not a multimodal|image.{0,40}(not|only) supported|not support.{0,20}image|variant .image_url", re.I
+)
 _CHARACTERS_PER_TOKEN = 3
 _NO_COMPLETION = "My model's server sends no chat completion: check OPENAI_BASE_URL, which usually ends in /v1."
 
@@ -37,8 +42,22 @@ class ChatModel:
         self._name = name
         self._timeout = timeout
         self._options: dict[str, str] = {}
+        self._is_blind = False
 
     async def complete(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Completion:
+        has_images = any(message.images for message in messages)
+        if has_images and not self._is_blind:
+            try:
+                return await self._complete(messages, tools)
+            except (Refused, Unavailable) as error:
+                # Servers say it in many ways, and llama.cpp with a 500. One bad image does not mean that it sees none.
+                lacks_sight = bool(_NO_IMAGES.search(str(error)))
+                if isinstance(error, Overflow) or not (lacks_sight or isinstance(error, Refused)):
+                    raise
+                self._is_blind = lacks_sight
+        return await self._complete([*map(_without_images, messages)] if has_images else messages, tools)
+
+    async def _complete(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Completion:
         options = self._options
         body = {
             "model": self._name,
@@ -55,7 +74,7 @@ class ChatModel:
             if error.param == "reasoning_effort" and not options:
                 # Newer OpenAI models take tools on this API only without reasoning.
                 self._options = {"reasoning_effort": "none"}
-                return await self.complete(messages, tools)
+                return await self._complete(messages, tools)
             raise self._translate(error) from error
         except TimeoutError as error:
             raise NoAnswer(f"My model does not answer: nothing came in {self._timeout:g} s.") from error
@@ -95,10 +114,18 @@ def _tool_to_wire(tool: ToolSpec) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
+def _without_images(message: Message) -> Message:
+    note = "\n[Your model cannot see the images here. Say so if they matter.]"
+    return replace(message, text=message.text + note, images=()) if message.images else message
+
+
 def _to_wire(message: Message) -> dict[str, Any]:
     # Some servers refuse a message with nothing in it.
     content = storable(message.text) or (None if message.calls else "(nothing)")
     wire: dict[str, Any] = {"role": message.role, "content": content, **message.private}
+    if message.images:
+        images = [{"type": "image_url", "image_url": {"url": url}} for url in message.images]
+        wire["content"] = [{"type": "text", "text": content}, *images]
     if message.call_id:
         wire["tool_call_id"] = message.call_id
     if message.calls:

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from engine.worker.description import inert, lay_out, plain
+from engine.domain.markdown import inert, plain
+from engine.worker.description import lay_out
 
 markdown = MarkdownIt("commonmark").enable("table")
 PIECES = [

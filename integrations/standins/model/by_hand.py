@@ -9,7 +9,7 @@ import itertools
 import json
 from pathlib import Path
 
-from integrations.standins.model.exchange import Answer, Request, call, say
+from integrations.standins.model.exchange import Answer, Request, call, say, text_of
 
 _POLL_SECONDS = 0.2
 
@@ -42,7 +42,7 @@ def _parse(written: str | list[dict[str, dict[str, object]]]) -> Answer:
 def _readable(request: Request) -> str:
     parts = ["==== tools", *(json.dumps(tool["function"]) for tool in request.body["tools"])]
     for message in request.messages:
-        parts += [f"==== {message['role']}", message["content"] or ""]
+        parts += [f"==== {message['role']}", text_of(message)]
         parts += [
             f"{made['function']['name']} {made['function']['arguments']}" for made in message.get("tool_calls", ())
         ]

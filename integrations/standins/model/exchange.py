@@ -30,7 +30,12 @@ class Request:
 
     @property
     def text(self) -> str:
-        return "\n".join(message["content"] or "" for message in self.messages)
+        return "\n".join(map(text_of, self.messages))
+
+    @property
+    def images(self) -> list[str]:
+        parts = (part for m in self.messages if isinstance(m["content"], list) for part in m["content"])
+        return [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
 
     @property
     def news(self) -> str:
@@ -39,8 +44,13 @@ class Request:
         for message in reversed(self.messages):
             if message["role"] in ("assistant", "system"):
                 break
-            added.insert(0, message["content"])
+            added.insert(0, text_of(message))
         return "\n".join(added)
+
+
+def text_of(message: dict[str, Any]) -> str:
+    content = message["content"] or ""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
 @dataclass(frozen=True)

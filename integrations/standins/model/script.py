@@ -74,7 +74,7 @@ class Script:
         return answer + call("route", actions=actions) if actions else answer
 
     async def _work(self, request: Request) -> Answer | Failure:
-        title = request.messages[1]["content"].partition("\n")[0].partition(": ")[2]
+        title = next(iter(re.findall(r"(?m)^Ticket t\d+: (.*)", request.text)), "")
         steps = next((story.steps for story in self.stories if story.title == title), ())
         # On a slow machine any command can become a job. Waiting for it is no step of the story.
         if "now as job" in request.news and not re.search(r"(?m)^Job j\d+ ", request.news):

@@ -27,6 +27,7 @@ class ModelStandin(LoopbackServer):
         self.context_tokens = 200_000
         self.thinks = False
         """Returns `reasoning_content` and demands it back, as DeepSeek does."""
+        self.sees_images = True
         self._numbers = itertools.count(1)
         self._thoughts: dict[str, str] = {}
         self.app.router.add_post("/v1/chat/completions", self._complete)
@@ -50,7 +51,9 @@ class ModelStandin(LoopbackServer):
         if fault := self._fault(request.body):
             self.rejections.append(fault)
             return _error(Failure(400, fault))
-        if (tokens := len(raw) // _CHARACTERS_PER_TOKEN) > self.context_tokens:
+        if request.images and not self.sees_images:
+            return _error(Failure(400, "Invalid content type. image_url is only supported by certain models."))
+        if (tokens := (len(raw) - sum(map(len, request.images))) // _CHARACTERS_PER_TOKEN) > self.context_tokens:
             return _error(Failure(400, "The input exceeds the context window.", code="context_length_exceeded"))
         answer = await self.brain(request)
         if isinstance(answer, Failure):

@@ -1,0 +1,176 @@
+"""The few things that people say which need no model, and so work even while it is down."""
+
+import re
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from engine.domain.errors import Refused
+from engine.domain.policy import Strength
+from engine.domain.source import Event, Mark, Sender, SenderKind, Trigger
+from engine.domain.work import ENDED, RUNNABLE, Outcome, Stage, StoredTrigger, Subscriber, Ticket
+from engine.gate.direct import is_direct_conversation
+from engine.services import Services
+from engine.store import debts, identities, results, subscriptions, tickets, triggers
+from engine.store.database import Transaction
+from engine.tickets import answers, control, links, mandates, speech
+
+_IT = r"(?: (?:it|this|that|work|working|now))?"
+_COMMANDS = {
+    "stop": rf"stop{_IT}",
+    "quiet": r"(?:be )?quiet(?: here| in here| in this thread)?",
+    "stop all": r"stop (?:everything|all)",
+    "hold": rf"(?:hold|pause){_IT}|i'?ll take (?:(?:it |this )?over|it from here)",
+    "release": rf"(?:release|resume|continue|go on|back to you){_IT}",
+    "approve": r"approve ([0-9]{1,9})",
+    "reject": r"reject ([0-9]{1,9})",
+    "claim": r"link github @?([a-z0-9][a-z0-9_-]{0,38})",
+    "prove": r"link ([0-9a-f]{12})",
+    "unlink": r"unlink(?: github)?",
+}
+_WITHOUT_MENTION = ("stop", "quiet")
+_PATTERNS = {name: re.compile(rf"(?:please )?(?:{words})(?:,? please)?") for name, words in _COMMANDS.items()}
+_MENTION = re.compile(r"^@[^\s,:]+[,:]? | @\S+$")
+_LONGEST = 120
+_LINK_SECONDS = 3600
+_AT_WORK = (*RUNNABLE, Stage.WAITING, Stage.NEEDS_ANSWER)
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    argument: str
+
+
+def parse(trigger: Trigger, strength: Strength) -> Command | None:
+    if len(trigger.text) > _LONGEST or trigger.sender.kind is not SenderKind.MEMBER:
+        return None
+    if strength is Strength.NOT_ADMITTED or trigger.event not in (Event.MESSAGE, Event.COMMENT):
+        return None
+    words = " ".join(trigger.text.lower().replace("\u2019", "'").replace("`", "").replace("*", "").split()).strip(".! ")
+    if trigger.addressed:
+        words = _MENTION.sub("", words, count=1).strip(",. ")
+    for name, pattern in _PATTERNS.items():
+        if (trigger.addressed or name in _WITHOUT_MENTION) and (found := pattern.fullmatch(words)):
+            return Command(name, found[1] if pattern.groups else "")
+    return None
+
+
+async def obey(
+    services: Services,
+    tx: Transaction,
+    command: Command,
+    trigger: StoredTrigger,
+    sender: Sender,
+    subscribers: Sequence[Subscriber],
+) -> bool:
+    """False if it is not plain what is meant, so that it goes the way of any other message."""
+    match command.name:
+        case "approve" | "reject":
+            await _answer_approval(services, tx, trigger, sender, command)
+            return True
+        case "claim" | "prove" | "unlink":
+            await _reply(services, tx, trigger, await _link(services, tx, trigger, command))
+            return True
+        case "stop all":
+            await _stop_all(services, tx, trigger)
+            return True
+    meant = await _meant(services, tx, trigger, subscribers, command)
+    if command.name == "quiet":
+        if not trigger.is_reply or is_direct_conversation(services, trigger) or not (meant or trigger.is_request):
+            return False
+        await control.mute(services, tx, trigger)
+        return True
+    if meant:
+        await control.ACTIONS[command.name](services, tx, meant, trigger)
+    return bool(meant)
+
+
+async def _meant(
+    services: Services, tx: Transaction, trigger: StoredTrigger, subscribers: Sequence[Subscriber], command: Command
+) -> list[Ticket]:
+    """The Tickets of its Thread, or outside a Thread the sender's one Ticket."""
+    in_thread = trigger.is_reply and not is_direct_conversation(services, trigger)
+    if in_thread:
+        found = [subscriber.ticket for subscriber in subscribers if subscriber.owning]
+    elif trigger.is_request:
+        found = await _within_reach(services, tx, trigger, [Stage.HELD] if command.name == "release" else _AT_WORK)
+    else:
+        return []
+    meant = []
+    for ticket in found:
+        if ticket.stage in ENDED or (command.name == "release" and ticket.stage is not Stage.HELD):
+            continue
+        mandate = await tickets.mandate(tx, ticket.id)
+        # Nobody knows of unpublished silent work, so a word that is not addressed to Hushfix cannot mean it.
+        is_known = trigger.is_request or not mandate.is_silent or ticket.pull_number
+        if is_known if in_thread else not mandate.is_silent and mandate.requester == trigger.sender_id:
+            meant.append(ticket)
+    return meant if in_thread or len(meant) == 1 else []
+
+
+async def _within_reach(
+    services: Services, tx: Transaction, trigger: StoredTrigger, stages: Sequence[Stage]
+) -> list[Ticket]:
+    found = await tickets.in_stages(tx, services.policy.viewer(trigger.audience), stages)
+    return [ticket for ticket in found if mandates.has_say_over(services, trigger, ticket.repo)]
+
+
+async def _stop_all(services: Services, tx: Transaction, trigger: StoredTrigger) -> None:
+    at_work = {ticket.id: ticket for ticket in await _within_reach(services, tx, trigger, _AT_WORK)}
+    # A Thread's own work may belong to an Audience that the Thread cannot read, as on a pull request.
+    for subscriber in await subscriptions.of_thread(tx, trigger.thread_key):
+        if subscriber.owning and subscriber.ticket.stage in _AT_WORK:
+            at_work[subscriber.ticket.id] = subscriber.ticket
+    if at_work:
+        await control.stop(services, tx, list(at_work.values()), trigger)
+    else:
+        await _reply(services, tx, trigger, "Nothing is running that this conversation can see.")
+
+
+async def _answer_approval(
+    services: Services, tx: Transaction, trigger: StoredTrigger, sender: Sender, command: Command
+) -> None:
+    approval = await results.approval(tx, int(command.argument))
+    try:
+        if not approval or not mandates.has_say_over(
+            services, trigger, (await tickets.get(tx, approval.ticket_id)).repo
+        ):
+            raise Refused("I know of no such approval.")
+        await answers.decide(services, tx, approval.id, sender, approve=command.name == "approve")
+    except Refused as refusal:
+        await _reply(services, tx, trigger, str(refusal), Mark.FAILED)
+        return
+    # The question itself now shows the answer.
+    await triggers.decide(tx, trigger.id, Outcome.ANSWERED, "answers an Approval", services.policy_version)
+    await debts.forgive(tx, [trigger.id])
+    await speech.show_mark(services, tx, trigger, Mark.DONE)
+
+
+async def _link(services: Services, tx: Transaction, trigger: StoredTrigger, command: Command) -> str:
+    """The person names the account in chat, and the account repeats the code, so each side has spoken."""
+    person = trigger.sender_id
+    if command.name == "unlink":
+        await identities.remove(tx, person)
+        is_set_by_admin = len(await links.ids_of(services, tx, person)) > 1
+        return "An admin has set this link in the configuration, so it stays." if is_set_by_admin else "Unlinked."
+    if command.name == "claim" and services.is_chat(trigger.key):
+        code = secrets.token_hex(6)
+        await identities.claim(tx, person, links.account(command.argument), code)
+        return (
+            f"Within an hour, comment `@{services.forge_handle} link {code}` as {command.argument} on any issue or "
+            "pull request of a repository that I work on and that you can write to."
+        )
+    if command.name == "prove" and await identities.prove(tx, person, command.argument, time.time() - _LINK_SECONDS):
+        return "Linked. I will ask you to review the pull requests that you ask for in chat."
+    return (
+        "That links nothing. Tell me `link github YOUR-LOGIN` in chat, then post the code that I give you as that user."
+    )
+
+
+async def _reply(
+    services: Services, tx: Transaction, trigger: StoredTrigger, text: str, mark: Mark = Mark.DONE
+) -> None:
+    await triggers.decide(tx, trigger.id, Outcome.ANSWERED, "by code", services.policy_version)
+    await speech.say(services, tx, trigger, text, pays=[trigger.id], mark=mark)

@@ -1,0 +1,88 @@
+"""Looking after a pull request: what each fact about it leads to."""
+
+from engine.domain.agents import worker_of
+from engine.domain.source import Event, Mark
+from engine.domain.wording import counted, one_line
+from engine.domain.work import LISTENING, RUNNABLE, Priority, Stage, StoredTrigger, Ticket
+from engine.services import Services
+from engine.store import agents, debts, results, tickets, triggers
+from engine.store.database import Transaction
+from engine.tickets import inboxes, life, mandates, speech, stages
+
+
+async def on_event(services: Services, tx: Transaction, ticket: Ticket, trigger: StoredTrigger) -> str:
+    """Returns what was done, for the Decision."""
+    if trigger.event in (Event.MERGED, Event.CLOSED):
+        await pull_ended(services, tx, ticket, Stage(trigger.event))
+        return "its pull request has ended"
+    if trigger.event is Event.REOPENED and ticket.stage is Stage.CLOSED:
+        await stages.move(services, tx, ticket.id, Stage.NEEDS_REVIEW, status="Its pull request was reopened.")
+        return "its pull request is open again"
+    if ticket.stage not in LISTENING:
+        return f"the Ticket is {ticket.stage}"
+    ours = await results.submitted_heads(tx, ticket.id)
+    if trigger.details.commit not in ours:
+        if trigger.event is Event.PUSH:
+            await inboxes.add_context(tx, ticket, trigger.id)
+        return "a person's commit, which Hushfix does not repair unasked"
+    if trigger.event is Event.PUSH or trigger.details.commit not in (ticket.tip, ours[0]):
+        return "Hushfix's own push, or about a commit that it has replaced"
+    if trigger.details.failed_before:
+        text = f"The check “{one_line(trigger.details.check, 80)}” fails on the base branch too, so I leave it alone."
+        once = f"failed-before:t{ticket.id}:{trigger.details.check}"
+        await speech.say(services, tx, trigger, text, once=once, ticket_id=ticket.id)
+        return "it fails on the base too"
+    return await _repair(services, tx, ticket, trigger)
+
+
+async def _repair(services: Services, tx: Transaction, ticket: Ticket, trigger: StoredTrigger) -> str:
+    tried = await tickets.repaired_heads(tx, ticket.id, trigger.event)
+    if trigger.details.commit in tried:
+        if ticket.stage in RUNNABLE:
+            await agents.put(tx, worker_of(ticket.id), trigger_id=trigger.id)
+            await inboxes.wake(services, tx, ticket.id, Priority.UNASKED)
+        return "this commit has had its attempt"
+    if trigger.event is Event.CHECK_FAILED and len(tried) >= services.limits.ci_repairs:
+        await _give_up_on_ci(services, tx, ticket, trigger, len(tried))
+        return "the repairs are used up"
+    await tickets.add_repair(tx, ticket.id, trigger.event, trigger.details.commit)
+    if trigger.event is Event.CONFLICT:
+        await tickets.update(tx, ticket.id, must_merge_base=True)
+    if ticket.stage in RUNNABLE:  # Whoever it is working for still gets the result.
+        await agents.put(tx, worker_of(ticket.id), trigger_id=trigger.id)
+    else:
+        await inboxes.add_task(tx, ticket, trigger)
+    is_silent = (await tickets.mandate(tx, ticket.id)).is_silent
+    await inboxes.wake(services, tx, ticket.id, Priority.UNASKED if is_silent else Priority.REQUEST)
+    return "to be repaired"
+
+
+async def _give_up_on_ci(
+    services: Services, tx: Transaction, ticket: Ticket, failure: StoredTrigger, rounds: int
+) -> None:
+    mandate, origin = await mandates.at_home(tx, ticket)
+    place = origin if not mandate.is_silent and services.is_chat(origin.key) else failure
+    text = (
+        f"“{one_line(failure.details.check, 80)}” still fails on {ticket.pull_url} after {counted(rounds, 'repair')}, "
+        "so I have stopped trying. Please have a look, or tell me what to try."
+    )
+    once = f"ci-repairs:t{ticket.id}"
+    await speech.say(services, tx, place, text, audience=place.audience, once=once, ticket_id=ticket.id)
+
+
+async def pull_ended(services: Services, tx: Transaction, ticket: Ticket, stage: Stage) -> None:
+    if ticket.stage in (stage, Stage.MERGED):
+        return
+    await life.cut_short(services, tx, ticket.id, stage, must_merge_base=False)
+    if stage is Stage.MERGED:
+        await tickets.update(tx, ticket.id, workspace=None)
+    await inboxes.return_unread(services, tx, ticket.id)
+    for request in (await triggers.by_ids(tx, await debts.open_for(tx, ticket.id))).values():
+        await agents.remove_trigger(tx, request.id, [worker_of(ticket.id)])
+        if stage is Stage.MERGED or not request.is_request:
+            await inboxes.back_to_gate(services, tx, request)
+        else:
+            text = f"{ticket.pull_url} was closed, so I have not done this. Ask again if you want a new pull request."
+            await speech.say(
+                services, tx, request, text, audience=request.audience, pays=[request.id], mark=Mark.FAILED
+            )

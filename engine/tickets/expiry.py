@@ -1,0 +1,44 @@
+"""A Ticket that nothing has happened to for weeks must not spring to life, nor sit on the board for ever."""
+
+import asyncio
+
+import structlog
+
+from engine.domain.source import Mark
+from engine.domain.work import RUNNABLE, Stage, Ticket
+from engine.services import Services
+from engine.store import debts, results, tickets, triggers
+from engine.store.database import Transaction
+from engine.tickets import life, speech, stages
+
+log = structlog.get_logger()
+
+_LONGEST_PAUSE_SECONDS = 600
+
+
+async def keep_sweeping(services: Services) -> None:
+    while True:
+        try:
+            async with services.database.write() as tx:
+                for ticket in await tickets.idle(tx, stages.idle_since(services)):
+                    await expire(services, tx, ticket)
+                stages.fill_slots(services, tx)  # There may be more since the last start.
+        except Exception as error:
+            log.error("Idle Tickets were not looked at", error=str(error))
+        await asyncio.sleep(min(_LONGEST_PAUSE_SECONDS, services.limits.idle_hours * 3600 / 4))
+
+
+async def expire(services: Services, tx: Transaction, ticket: Ticket) -> None:
+    """An open pull request waits as long as it must, and an Approval has its own time."""
+    is_waiting = ticket.has_open_pull or ticket.stage is Stage.WAITING or await results.open_approvals(tx, ticket.id)
+    if is_waiting and ticket.stage not in RUNNABLE:
+        return
+    await life.cut_short(services, tx, ticket.id, Stage.EXPIRED, status=f"Expired. Before that: {ticket.status}")
+    unpaid = await debts.open_for(tx, ticket.id, only_unpaid=True)
+    for request in (await triggers.by_ids(tx, await debts.open_for(tx, ticket.id))).values():
+        if request.id in unpaid:
+            text = "This has waited too long, so I have not done it. Mention me if you still want it."
+            await speech.say(services, tx, request, text, pays=[request.id], mark=Mark.FAILED)
+        else:
+            await debts.forgive(tx, [request.id])
+            await speech.show_mark(services, tx, request, Mark.FAILED)

@@ -1,0 +1,184 @@
+"""Keeps a Ticket's files in step with its branch and its base. Merges are made on the host, between sandboxes."""
+
+from dataclasses import dataclass, replace
+
+from engine.domain.errors import Refused
+from engine.domain.forge import PullRequest
+from engine.domain.work import Mandate, Save, Ticket
+from engine.runtime import Run
+from engine.services import Services
+from engine.store import agents, results, tickets
+from engine.tickets import inboxes
+from engine.workspace.mirror import Mirror
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Someone else's open pull request, whose head is a Ticket's base."""
+
+    pull: PullRequest
+    merge_base: str
+
+
+@dataclass(frozen=True)
+class Position:
+    ticket: Ticket
+    start: str
+    """The commit that the workspace is given."""
+    trusted: str
+    """The commit that `setup` and the repository's instructions are taken from."""
+    subject: Subject | None
+    is_behind: bool
+    """There are commits to merge that could not be, as the workspace has unsaved files."""
+
+
+async def parents(mirror: Mirror, base: str, tip: str | None) -> list[str]:
+    """Of the next commit: the branch as it is, so that no push is ever forced, and the base if that has moved on."""
+    if tip is None:
+        return [base]
+    return [tip] if await mirror.includes(tip, base) else [tip, base]
+
+
+async def work_so_far(mirror: Mirror, tree: str, base: str, tip: str | None) -> str:
+    return await mirror.commit(tree, await parents(mirror, base, tip), "Work so far\n")
+
+
+async def as_save(mirror: Mirror, head: str, base: str) -> Save:
+    return Save(head, await mirror.pack(head, base), await mirror.diff(base, head))
+
+
+async def look(services: Services, ticket: Ticket, branch: str) -> tuple[str | None, str | None]:
+    """What the branch holds on the Forge, and the newest of its commits that the Ticket's files include."""
+    async with services.database.read() as reader:
+        submitted = await results.submitted_heads(reader, ticket.id)
+    mirror = services.workspaces.mirror(ticket.repo)
+    if not submitted or not (remote := await mirror.fetch_if_any(branch)):
+        return None, ticket.tip
+    # A push may have landed without our hearing of it.
+    for head in submitted:
+        if remote == ticket.tip or (ticket.tip and await mirror.includes(ticket.tip, head)):
+            break
+        if await mirror.includes(remote, head):
+            return remote, head
+    return remote, ticket.tip
+
+
+class CatchUp:
+    def __init__(self, services: Services, run: Run, ticket: Ticket, mandate: Mandate) -> None:
+        self._services = services
+        self._run = run
+        self._before = self._ticket = ticket
+        self._branch = mandate.branch
+        self._mirror = services.workspaces.mirror(ticket.repo)
+        self._work: str | None = None
+        self._notices: list[str] = []
+
+    async def position(self, may_move: bool) -> Position:
+        """A workspace that was cut short holds files that no save has, so it may not be moved."""
+        mirror, before = self._mirror, self._before
+        pull = await self._services.forge.pull(before.repo, before.subject_pull) if before.subject_pull else None
+        pull = pull if pull and pull.state == "open" else None
+        remote, tip = await look(self._services, before, self._branch)
+        self._ticket = replace(before, tip=tip)
+        is_published = bool(remote or tip)
+        has_base = bool(before.base and await mirror.has(before.base))
+        follows_base = may_move and not is_published and not before.submission_id
+        newest = await self._fetch_base(pull, is_published) if follows_base or not has_base else None
+        self._ticket = replace(self._ticket, base=before.base or newest)
+        async with self._run.database.read() as reader:
+            save = await results.save(reader, before.id)
+        if save and not await mirror.has(save.head):
+            await mirror.take(save.pack)
+        self._work = save.head if save else None
+
+        if may_move and remote and remote != tip:
+            await self._merge_branch(remote)
+        if may_move and is_published and before.must_merge_base:
+            await self._merge_base(await self._fetch_base(pull, is_published))
+        elif follows_base and newest:
+            await self._merge_base(newest)
+        await self._store(save, may_move)
+
+        base = self._ticket.base
+        assert base is not None
+        start, is_behind = self._work or base, bool(remote) and remote != self._ticket.tip
+        if not before.subject_pull:
+            return Position(self._ticket, start, base, None, is_behind)
+        trusted = await self._fetch(await self._usual_base())
+        merge_base = pull and await mirror.merge_base(base, await self._fetch(pull.base))
+        return Position(self._ticket, start, trusted, Subject(pull, merge_base or base) if pull else None, is_behind)
+
+    async def _usual_base(self) -> str:
+        repo = self._ticket.repo
+        return self._services.repos[repo].base or (await self._services.forge.repository(repo)).default_branch
+
+    async def _fetch(self, branch: str) -> str:
+        if not (newest := await self._mirror.fetch_if_any(branch)):
+            raise Refused(f"{self._ticket.repo} has no branch {branch}. An admin can name another as its `base`.")
+        return newest
+
+    async def _fetch_base(self, subject: PullRequest | None, is_published: bool) -> str:
+        ticket = self._ticket
+        if ticket.pull_number:  # A person may have given the pull request another base.
+            branch = (await self._services.forge.pull(ticket.repo, ticket.pull_number)).base
+        elif subject and not is_published:
+            self._ticket = replace(ticket, base_branch=subject.base if subject.from_fork else subject.head)
+            return await self._mirror.fetch_pull(subject.number)
+        elif ticket.base_branch and (is_published or not ticket.subject_pull):
+            branch = ticket.base_branch
+        else:
+            branch = await self._usual_base()
+        self._ticket = replace(ticket, base_branch=branch)
+        return await self._fetch(branch)
+
+    async def _merge_branch(self, remote: str) -> None:
+        mirror, base, tip = self._mirror, self._ticket.base, self._ticket.tip
+        assert base is not None
+        since = tip or base
+        tree, conflicts = await mirror.merge(self._work or base, remote, since)
+        # They may have merged the base in, or rebased onto it.
+        theirs = await mirror.merge_base(remote, await self._fetch_base(None, is_published=True))
+        base = theirs if theirs and not await mirror.includes(base, theirs) else base
+        self._ticket = replace(self._ticket, base=base, tip=remote)
+        await self._keep(
+            tree,
+            conflicts,
+            f"A person has pushed to your branch:\n{await mirror.log(since, remote)}\nKeep their changes.",
+        )
+
+    async def _merge_base(self, newest: str) -> None:
+        base = self._ticket.base
+        assert base is not None
+        if newest == base:
+            return
+        self._ticket = replace(self._ticket, base=newest)
+        news = f"Your base has moved on to {newest[:10]}."
+        if self._work:
+            await self._keep(*await self._mirror.merge(self._work, newest, base), news)
+
+    async def _keep(self, tree: str, conflicts: list[str], news: str) -> None:
+        ticket = self._ticket
+        assert ticket.base is not None
+        self._work = await work_so_far(self._mirror, tree, ticket.base, ticket.tip)
+        trouble = f", with conflicts to resolve in: {', '.join(conflicts[:30])}" if conflicts else ""
+        self._notices.append(f"{news} That is now merged into your files{trouble}.")
+
+    async def _store(self, save: Save | None, has_moved: bool) -> None:
+        if has_moved:
+            self._ticket = replace(self._ticket, must_merge_base=False)
+        ticket, before = self._ticket, self._before
+        assert ticket.base is not None
+        if ticket == before:
+            return
+        merged = None
+        if self._work and (not save or self._work != save.head):
+            merged = await as_save(self._mirror, self._work, ticket.base)
+        async with self._run.write() as tx:
+            names = ("base", "base_branch", "tip", "must_merge_base")
+            changed = {name: value for name in names if (value := getattr(ticket, name)) != getattr(before, name)}
+            await tickets.update(tx, ticket.id, **changed)
+            if merged:
+                await results.add_save(tx, ticket.id, merged)
+                await inboxes.hold_back(self._services, tx, ticket.id, "Your last submission was not published.")
+            for notice in self._notices:
+                await agents.put(tx, self._run.key, notice=notice)

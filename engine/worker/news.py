@@ -1,0 +1,81 @@
+"""What is in a Worker's inbox, as its model is told it."""
+
+from collections.abc import Mapping, Sequence
+
+from engine.agent import prompts
+from engine.agent.cards import PAGE, Cards
+from engine.domain.source import Event, SenderKind
+from engine.domain.work import Mandate, Outcome, StoredTrigger, Ticket
+from engine.services import Services
+from engine.store import debts
+from engine.store.agents import Item
+from engine.store.database import Reader
+
+_CONTEXT_AT_ONCE = 12
+_CONTEXT_CHARACTERS = 1500
+_LOG_CHARACTERS = 16_000
+_FACTS = {
+    Event.CHECK_FAILED: (
+        "A check failed on your pull request. If your change is the cause, mend it and submit again; never weaken the "
+        "check. If it is not, report that as an answer."
+    ),
+    Event.CONFLICT: "Your pull request conflicts with its base. Resolve the conflicts in your files, and submit again.",
+    Event.EDIT: "An earlier message was edited, and now reads as below. If that alters the task, change course.",
+}
+
+
+async def describe(
+    services: Services,
+    reader: Reader,
+    cards: Cards,
+    ticket: Ticket,
+    mandate: Mandate,
+    found: Mapping[int, StoredTrigger],
+    inbox: Sequence[Item],
+    shown: set[int],
+) -> list[str]:
+    tasks = {item.trigger_id for item in inbox if item.wakes}
+    context = [trigger_id for trigger_id in found if trigger_id not in tasks]
+    owed = await debts.open_for(reader, ticket.id)
+    shown.update(found)
+    parts = [item.notice for item in inbox if item.notice]
+    if skipped := context[:-_CONTEXT_AT_ONCE]:
+        parts.append(f"{len(skipped)} older messages in your threads are left out here.")
+    for trigger in found.values():
+        if trigger.id in skipped or not cards.viewer.reads(trigger.audience):
+            continue
+        if trigger.id in context and trigger.outcome is not Outcome.ATTACHED:
+            parts.append(f"For context; it asks nothing of you:\n{cards.card(trigger, _CONTEXT_CHARACTERS)}")
+            continue
+        introduction = _introduction(trigger, trigger.id in owed)
+        if trigger.id == mandate.trigger_id:
+            lines = services.limits.silent_lines
+            granted = prompts.render(
+                __file__, "mandate.md", silent=mandate.is_silent, lines=lines, pull_url=ticket.pull_url
+            )
+            introduction = f"{granted}\n{introduction}" if trigger.outcome is Outcome.DELIVERED else granted
+        size = _LOG_CHARACTERS if trigger.sender_kind is SenderKind.SYSTEM else PAGE
+        # A follow-up comes alone: the Worker has heard the rest of its Thread, but for what strangers said.
+        is_follow_up = trigger.outcome is Outcome.DELIVERED
+        card = (
+            await cards.with_links(reader, trigger, size)
+            if is_follow_up
+            else await cards.message(reader, trigger, size, shown)
+        )
+        parts.append(f"{introduction}\n{card}")
+    return parts
+
+
+def _introduction(trigger: StoredTrigger, is_owed: bool) -> str:
+    if trigger.event in _FACTS:
+        return _FACTS[trigger.event]
+    if trigger.event is Event.REVIEW and is_owed:
+        how = "in `replies` when you submit, or with `answer`" if trigger.details.reply_key else "with your result"
+        return f"A review of your pull request, which you answer {how}:"
+    if is_owed:
+        return "A new request, which you have to act on, `answer` or `hand_back`:"
+    if trigger.outcome is Outcome.ATTACHED:
+        return "Someone else has raised the same matter:"
+    return (
+        "A new message. Act on it or `answer` it if it is meant for you; leave it if people are talking to each other:"
+    )
