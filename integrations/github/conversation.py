@@ -28,7 +28,11 @@ class Message:
 
 
 async def read_issue(client: Client, repo: str, number: int) -> Issue:
-    return await client.get(repo, f"/issues/{number}", Issue, Need(f"read issue {number} of", READ_ISSUES))
+    issue = await client.get(repo, f"/issues/{number}", Issue, Need(f"read issue {number} of", READ_ISSUES))
+    # A transferred issue redirects to its new repository, whose Audience may be narrower.
+    if "/".join(issue.html_url.split("/")[-4:-2]).lower() != repo.lower():
+        raise Missing(f"Issue {number} of {repo} has moved to another repository.")
+    return issue
 
 
 async def read_opening(client: Client, thread: Key) -> Opening:

@@ -10,7 +10,6 @@ from integrations.github.conversation import read_messages, read_opening
 from integrations.github.keys import Key, Part
 from integrations.github.payloads import Identified, Reaction
 
-_PERMISSIONS = 'Issues: write" or, on a pull request, "Pull requests: write'
 _REACTIONS = {
     Mark.SEEN: "eyes",
     Mark.WORKING: "eyes",
@@ -100,4 +99,5 @@ class Writer:
 
 
 def _need(action: str, place: Key) -> Need:
-    return Need(f"{action} number {place.number} of", _PERMISSIONS)
+    # "Pull requests: write" covers a pull request's comments, and without it Hushfix would not have come this far.
+    return Need(f"{action} number {place.number} of", "Issues: write")

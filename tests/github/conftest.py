@@ -1,13 +1,18 @@
 import asyncio
 import os
 import subprocess
+from contextlib import asynccontextmanager
 
 import pytest
 
 from integrations.github.credentials import AppKey, Token
 from integrations.github.forge import GitHubForge
+from integrations.github.source import GitHubSource
+from integrations.github.watching import watch
 from integrations.standins.github import GitHubStandin
+from integrations.standins.server import LoopbackServer
 from tests.github.canned import CannedServer
+from tests.github.recording import Recording
 
 
 @pytest.fixture
@@ -74,6 +79,32 @@ def open_pull():
         return forge.open_pull(repo, **usual | changes)
 
     return open_pull
+
+
+@pytest.fixture
+def heard():
+    return Recording()
+
+
+@pytest.fixture
+def watching(github, token_forge, heard):
+    """Polls quickly, or else only once and then listens to the stand-in's webhooks."""
+
+    @asynccontextmanager
+    async def watching(*repos, forge=token_forge, into=heard, webhook=False, first_start=False, base=None):
+        source = GitHubSource(forge, dict.fromkeys(repos or ["acme/api"], base))
+        if not first_start:
+            into.started_earlier(*source.repos)
+        seconds, secret = (3600, github.webhook_secret) if webhook else (0.05, None)
+        async with watch(source, into, into, seconds, secret) as watcher:
+            server = LoopbackServer()
+            watcher.add_routes(server.app)
+            async with server:
+                if webhook:
+                    github.webhook_url = f"{server.url}/github/webhook"
+                yield source
+
+    return watching
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ from engine.domain.errors import Refused, Unavailable
 from integrations.github.credentials import AppKey, Token
 
 CANARY = "canary-19"
-USUAL = {"metadata": "read", "contents": "write", "pull_requests": "write"}
+USUAL = {"metadata": "read", "contents": "write", "pull_requests": "write", "issues": "write"}
+USUAL |= dict.fromkeys(["checks", "statuses", "actions"], "read")
 
 
 def pem(key):
@@ -27,7 +28,7 @@ def printed(caught):
 
 @pytest.mark.parametrize("extra", [{}, {"workflows": "write"}])
 async def test_each_repository_gets_its_own_narrow_token(github, app_forge, repo, extra):
-    github.access.app_permissions |= {"administration": "write", **extra}
+    github.access.app_permissions |= {"administration": "write", "actions": "write", **extra}
     repos = [repo, await github.add_repo("acme/web", {"a": "1"}), await github.add_repo("b/api", {"a": "1"})]
     for each in repos * 2:
         await app_forge.remote(each.name)

@@ -3,6 +3,7 @@
 import asyncio
 from base64 import b64decode
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from aiohttp import web
@@ -166,3 +167,28 @@ async def test_calls_from_several_loops_get_their_own_answers(github, forge):
     answers = await asyncio.gather(branches(), asyncio.to_thread(asyncio.run, branches()))
     assert answers == [names * 5] * 2
     assert len(github.access.minted) <= len(names)
+
+
+async def test_recent_pull_requests_and_their_files_are_listed(token_forge, repo):
+    old = repo.open_pull("fix")
+    old.created -= timedelta(hours=1)
+    await repo.propose("Stranger", {f"{number:03}.txt": "1" for number in range(101)}, "Many", fork=True)
+    [recent] = await token_forge.pulls_since("acme/api", old.created.timestamp() + 60)
+    assert (recent.number, recent.author, recent.from_fork) == (2, "@stranger", True)
+    assert await token_forge.changed_files("acme/api", 2) == [f"{number:03}.txt" for number in range(101)]
+
+
+async def test_only_someone_with_access_is_asked_to_review(forge, repo):
+    pull, repo.permissions["maintainer"] = repo.open_pull("fix"), "write"
+    for reviewer in "@maintainer", "@maintainer", "@acme/backend":
+        await forge.request_review("acme/api", 1, reviewer)
+    for reviewer in "@stranger", "@other/backend":
+        with pytest.raises(Refused, match=reviewer):
+            await forge.request_review("acme/api", 1, reviewer)
+    assert pull.requested_reviewers == ["maintainer", "acme/backend"]
+
+
+async def test_a_demand_for_signatures_is_seen(forge, repo):
+    assert not await forge.demands_signatures("acme/api", "main")
+    repo.signatures_required = True
+    assert await forge.demands_signatures("acme/api", "main")

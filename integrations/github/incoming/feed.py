@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import datetime
+from itertools import count
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -16,6 +17,7 @@ from integrations.github.client import Forbidden
 from integrations.github.incoming.bookmark import Bookmark
 from integrations.github.incoming.pace import Pace
 from integrations.github.keys import SOURCE, Key
+from integrations.github.recent import Recent
 from integrations.github.source import GitHubSource
 
 T = TypeVar("T")
@@ -36,12 +38,23 @@ class Feed:
         self.bookmark = bookmark
         self.pace = pace
         self._locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
+        self._moments = count(1)
+        self._read_from: Recent[object, int] = Recent(1000)
         self._forbidden_until: dict[str, float] = {}
         self._quiet_until: dict[str, float] = {}
 
     def lock(self, *subject: object) -> asyncio.Lock:
         """Held from reading to storing, so that an older state is never stored after a newer one."""
         return self._locks.setdefault(subject, asyncio.Lock())
+
+    async def read_afresh(self, subject: object, read: Callable[[], Awaitable[None]]) -> None:
+        """Callers that wait together share one reading: a review with thirty comments is thirty-one webhooks."""
+        asked = next(self._moments)
+        async with self.lock(subject):
+            if (self._read_from.get(subject) or 0) < asked:
+                began = next(self._moments)
+                await read()
+                self._read_from.put(subject, began)
 
     def local(self, stamp: datetime) -> float:
         """One of GitHub's times on this machine's clock."""

@@ -88,7 +88,9 @@ class Heads:
 
         worked = await self._feed.attempt(read())
         now, running = time.monotonic(), not worked or any(not each.conclusion for each in schedule.results.values())
-        schedule.due = now + self._feed.pace.check_wait(now - schedule.changed_at, running)
+        pace = self._feed.pace
+        shortest = pace.tick * (pace.ticks_a_sweep - 1) if head.number is None else 0.0
+        schedule.due = now + max(shortest, pace.check_wait(now - schedule.changed_at, running))
 
     async def _read(self, head: _Head) -> dict[str, Result]:
         async with self._feed.lock(head):

@@ -32,7 +32,7 @@ class Pace:
     @property
     def merge_refill(self) -> float:
         """Once a burst is spent, the seconds between two such questions."""
-        return min(self.tick, _USUAL_TICK)
+        return 2 * min(self.tick, _USUAL_TICK)
 
     @property
     def permission_retry(self) -> float:

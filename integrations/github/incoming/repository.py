@@ -38,22 +38,11 @@ class WatchedRepository:
         ]
 
     async def read_thread(self, number: int, is_pull: bool) -> None:
-        feed, key = self.feed, Key(self.feed.repo, number)
-        async with feed.lock(key):
-            if is_pull:
-                pull = await read_pull(feed.client, feed.repo, number)
-                await feed.steps(lambda: self._talk.deliver(key, pull), lambda: self._pulls.changed(pull))
-            elif issue := await feed.if_permitted(READ_ISSUES, lambda: read_issue(feed.client, feed.repo, number)):
-                await feed.steps(lambda: self._talk.deliver(key, issue), lambda: self._talk.deliver_state(key, issue))
+        key = Key(self.feed.repo, number)
+        await self.feed.read_afresh(key, lambda: self._read_thread(key, is_pull))
 
     async def read_checks(self, sha: str) -> None:
-        await self._pulls.sync()
-        if not await self._heads.read_checks(sha):
-            # The news of the push may be lost, or still on its way.
-            await self._heads.read_bases()
-            pushed = [pull for pull in await self._changes.latest_pulls() if pull.head.sha == sha]
-            await self.feed.each(pushed, self._pulls.changed)
-            await self._heads.read_checks(sha)
+        await self.feed.read_afresh(sha, lambda: self._read_checks(sha))
 
     async def read_branch(self, branch: str) -> None:
         await self._pulls.sync()
@@ -64,6 +53,23 @@ class WatchedRepository:
             if (audience := await self.feed.triggers.audience(self.feed.repo)) != self._audience:
                 await self.feed.intake.channel_changed(self.feed.repo, audience)
                 self._audience = audience
+
+    async def _read_thread(self, key: Key, is_pull: bool) -> None:
+        feed, number = self.feed, key.numbered
+        if is_pull:
+            pull = await read_pull(feed.client, feed.repo, number)
+            await feed.steps(lambda: self._talk.deliver(key, pull), lambda: self._pulls.changed(pull))
+        elif issue := await feed.if_permitted(READ_ISSUES, lambda: read_issue(feed.client, feed.repo, number)):
+            await feed.steps(lambda: self._talk.deliver(key, issue), lambda: self._talk.deliver_state(key, issue))
+
+    async def _read_checks(self, sha: str) -> None:
+        await self._pulls.sync()
+        if not await self._heads.read_checks(sha):
+            # The news of the push may be lost, or still on its way.
+            await self._heads.read_bases()
+            pushed = [pull for pull in await self._changes.latest_pulls() if pull.head.sha == sha]
+            await self.feed.each(pushed, self._pulls.changed)
+            await self._heads.read_checks(sha)
 
     async def _poll_heads(self, sweep: bool) -> None:
         if sweep:
