@@ -42,6 +42,8 @@ class World:
             "models": {"router": "light", "worker": "strong"},
             "policy": {"people": "members"},
             "repos": {},
+            "github": {},
+            "git": {},
             "limits": {},
             "sandbox": {},
         }
@@ -65,6 +67,13 @@ class World:
         del self.environment["SLACK_APP_TOKEN"]
         self.environment["SLACK_SIGNING_SECRET"] = self.slack.signing_secret
 
+    def use_webhook(self) -> None:
+        self.environment["GITHUB_WEBHOOK_SECRET"] = self.github.webhook_secret
+
+    def use_github_app(self) -> None:
+        del self.environment["GITHUB_TOKEN"]
+        self.environment |= {"GITHUB_APP_ID": self.github.app_id, "GITHUB_PRIVATE_KEY": self.github.private_key}
+
     async def command(self, *arguments: str) -> asyncio.subprocess.Process:
         (self.folder / "hushfix.toml").write_text(tomli_w.dumps(self.config), encoding="utf-8")
         return await asyncio.create_subprocess_exec(
@@ -85,6 +94,8 @@ class World:
         self.address = await ready
         if "SLACK_APP_TOKEN" not in self.environment:
             self.slack.request_url = f"{self.address}/slack/events"
+        if "GITHUB_WEBHOOK_SECRET" in self.environment:
+            self.github.webhook_url = f"{self.address}/github/webhook"
 
     async def _read_log(self, process: asyncio.subprocess.Process, ready: asyncio.Future[str]) -> None:
         assert process.stdout is not None

@@ -16,6 +16,7 @@ from integrations.standins.model.script import Script
 
 SUPPORT, BACKEND, ADMIN, GUEST = "U1", "U2", "U9", "U7"
 DEV, OPS = "C1", "C2"
+REVIEWER = "reviewer"
 
 CART = """\
 def total(prices, discount=0):
@@ -63,6 +64,13 @@ def answer(text):
     return call("report", outcome="answer", text=text)
 
 
+def bash(command):
+    return call("bash", command=command)
+
+
+NOTHING = call("report", outcome="nothing")
+
+
 class Pause:
     """A step of a story that waits, as a slow model does, until the test lets it go on."""
 
@@ -71,10 +79,10 @@ class Pause:
         self.reached = asyncio.Event()
         self.go_on = asyncio.Event()
 
-    async def __call__(self, _request):
+    async def __call__(self, request):
         self.reached.set()
         await self.go_on.wait()
-        return self._then
+        return self._then(request) if callable(self._then) else self._then
 
 
 class Team:
@@ -87,6 +95,7 @@ class Team:
     async def add_repo(self, name, source, *, private=True, default_branch="main", **table):
         self.world.config["repos"][name] = {"test": "pytest {targets} --junitxml={report}"} | table
         self.repo = await self.github.add_repo(name, source, private=private, default_branch=default_branch)
+        self.repo.permissions[REVIEWER] = "write"
         return self.repo
 
     async def start(self, files=SHOP, **policy):
@@ -104,6 +113,20 @@ class Team:
     async def reply_to(self, message, number=1):
         await self.slack.until(lambda: len(self.replies(message)) >= number, timeout=120)
         return self.replies(message)[number - 1]
+
+    async def pull_for(self, words, **options):
+        """Ask for a change, and wait for its pull request."""
+        mention = await self.mention(words, **options)
+        await self.quiet()
+        return mention, self.repo.pulls[-1]
+
+    async def head_of(self, pull):
+        return (await self.repo.branches())[pull.head]
+
+    async def until_stages(self, *stages):
+        async with asyncio.timeout(60):
+            while tuple(ticket.stage for ticket in await self.tickets()) != stages:
+                await asyncio.sleep(0.05)
 
     def told(self, person):
         return self.slack.bot_posts(channel=self.slack.direct_channel(person))
@@ -139,6 +162,7 @@ class Team:
         async with asyncio.timeout(120), self.store() as reader:
             while calm < 2:
                 await asyncio.sleep(0.05)
+                await self.github.delivered()
                 # In the order in which work flows, and twice, so that none slips between the reads.
                 unread = await reader.values(inbox.select().where(~inbox.c.agent.startswith("worker")))
                 at_work = [t for t in await tickets.newest(reader, 1000) if t.stage in ("queued", "working")]

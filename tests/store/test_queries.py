@@ -1,4 +1,5 @@
 import itertools
+import time
 
 import pytest
 import sqlalchemy as sa
@@ -7,9 +8,8 @@ from engine.domain.audience import PUBLIC, TEAM, Audience, Circle
 from engine.domain.model import Message, ToolCall
 from engine.domain.policy import Strength
 from engine.domain.source import Sender, SenderKind, Thread, Trigger
-from engine.domain.work import Outcome, Report, ReportKind, Stage
-from engine.store import agents, effects, tickets, triggers
-from engine.tickets import stages
+from engine.domain.work import Outcome, Priority, Report, ReportKind, Subscriber
+from engine.store import agents, effects, subscriptions, tickets, triggers
 
 AUDIENCES = {
     "public": PUBLIC,
@@ -78,22 +78,20 @@ async def test_a_subscription_is_found_from_both_ends_and_never_doubled(database
     async with database.write() as tx:
         await add(tx, "a")
         ticket = await tickets.add(tx, "work", TEAM, "acme/api")
-        for _ in range(2):
-            await tickets.subscribe(tx, ticket.id, 1)
-        assert await tickets.subscribers(tx, "slack:1") == [ticket]
-        assert await tickets.owned_threads(tx, ticket.id) == ["slack:1"]
+        for owning in (False, True, False):
+            await subscriptions.add(tx, ticket.id, 1, owning)
+        assert await subscriptions.of_thread(tx, "slack:1") == [Subscriber(ticket, owning=True)]
+        assert await subscriptions.threads_of(tx, ticket.id, only_owned=True) == [1]
 
 
-async def test_a_ticket_moves_only_along_the_table_and_leaving_waiting_withdraws_its_submission(database):
+async def test_the_queue_puts_follow_ups_first_and_leaves_out_what_rests_or_is_stale(database):
     async with database.write() as tx:
-        ticket = await tickets.add(tx, "work", TEAM, "acme/api")
-        with pytest.raises(ValueError, match="cannot go from queued to merged"):
-            await stages.move(tx, ticket.id, Stage.MERGED)
-        await stages.move(tx, ticket.id, Stage.WORKING)
-        await stages.move(tx, ticket.id, Stage.WAITING, submission_id=7)
-        assert (await tickets.get(tx, ticket.id)).submission_id == 7
-        await stages.move(tx, ticket.id, Stage.STOPPED)
-        assert (await tickets.get(tx, ticket.id)).submission_id is None
+        for priority in (Priority.UNASKED, Priority.REQUEST, Priority.REQUEST, Priority.FOLLOW_UP, Priority.FOLLOW_UP):
+            await tickets.add(tx, "work", TEAM, "acme/api", priority=priority)
+        await agents.add(tx, "worker:5")
+        await agents.update(tx, "worker:5", not_before=time.time() + 60)
+        assert [ticket.id for ticket in await tickets.queue(tx, since=0, limit=9)] == [4, 2, 3, 1]
+        assert await tickets.queue(tx, since=time.time(), limit=9) == []
 
 
 async def test_a_transcript_comes_back_as_it_was_written(database):

@@ -29,6 +29,12 @@ def open_items(request: Request) -> list[tuple[str, str, str]]:
     return [(kind, name, re.sub(r"(?m)^> ?", "", words).strip()) for kind, name, words in _ITEM.findall(request.news)]
 
 
+def id_of(request: Request, words: str) -> str:
+    """Of the newest message with these words that the request shows."""
+    cards = re.findall(r"\[(m\d+)\][^\n]*\n((?: *>[^\n]*(?:\n|\Z))+)", request.text)
+    return str(next(name for name, said in reversed(cards) if words in said))
+
+
 class Script:
     def __init__(self) -> None:
         self.stories: list[Story] = []

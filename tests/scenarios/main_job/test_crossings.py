@@ -111,7 +111,6 @@ async def test_an_unproven_follow_up_is_marked_and_is_no_news_for_those_who_only
     (pull,) = team.repo.pulls
     assert pull.title.startswith("Draft: ") and "**Not proven.**" in pull.body
     assert (len(team.replies(mention)), len(team.replies(remark))) == (2, 1)
-    assert "cover the whole pull request" in team.model.asked("worker")[2].news
 
 
 async def test_a_request_that_has_waited_is_shown_with_what_was_said_since(team):

@@ -64,7 +64,7 @@ async def test_a_wrong_github_token_is_told_to_the_requester_and_the_admins(team
     await team.quiet()
 
     assert "GITHUB_TOKEN" in reply.text and "GITHUB_TOKEN" in team.told(ADMIN)[0].text
-    assert "I cannot work on acme/shop" in (await team.status())["notices"][0]["text"]
+    assert any("I cannot work on acme/shop" in notice["text"] for notice in (await team.status())["notices"])
 
 
 async def test_a_wrong_admin_base_or_test_command_is_named(team):

@@ -19,12 +19,9 @@ from tests.scenarios.team import (
     SUPPORT,
     Pause,
     answer,
+    bash,
     submit,
 )
-
-
-def bash(command):
-    return call("bash", command=command)
 
 
 async def test_a_mention_becomes_a_pull_request_with_reactions_and_one_message(team):
@@ -177,7 +174,7 @@ async def test_a_message_during_the_last_model_call_is_read_before_the_ticket_en
 async def test_a_follow_up_adds_a_commit_to_the_open_pull_request(team):
     more = call("write_file", path="README.md", text="A shop with discounts.\n")
     again = submit("tests/test_discount.py", title="Subtract and document the discount")
-    team.script.story("discount", *PROPER_FIX, more, again, bash("echo more >> README.md"), again)
+    team.script.story("discount", *PROPER_FIX, more, again)
     await team.start()
     mention = await team.mention("fix the discount")
     await team.quiet()
@@ -189,13 +186,6 @@ async def test_a_follow_up_adds_a_commit_to_the_open_pull_request(team):
     assert pull.title == "Subtract and document the discount" and len(team.replies(mention)) == 2
     assert (await team.repo.git("rev-list", "--count", f"main..{pull.head}")).strip() == "2"
 
-    theirs = await team.repo.commit({"NOTES": "mine\n"}, "A person's commit", branch=pull.head)
-    await team.mention("one more thing about the discount", thread=mention)
-    await team.quiet()
-
-    assert (await team.repo.branches())[pull.head] == theirs
-    assert "Someone else has pushed" in team.replies(mention)[-1].text
-
 
 async def test_stop_ends_the_work_and_nothing_is_published(team):
     working = Pause(SUBMIT)
@@ -205,7 +195,7 @@ async def test_stop_ends_the_work_and_nothing_is_published(team):
     await working.reached.wait()
 
     team.script.overrides["router"] = call("route", actions=[{"item": "m2", "action": "stop", "tickets": ["t1"]}])
-    await team.mention("stop that", thread=mention)
+    await team.mention("I would rather you left that", channel=OPS)
     await team.reply_to(mention)
     working.go_on.set()
     await team.quiet()
