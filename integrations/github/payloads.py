@@ -1,6 +1,5 @@
 """The parts of GitHub's JSON that Hushfix reads."""
 
-from datetime import datetime
 from typing import Annotated, ClassVar
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
@@ -165,42 +164,6 @@ class Pull(Opening):
             title=self.title,
             body=markers.without(self.body),
         )
-
-
-class Sha(BaseModel):
-    sha: str
-
-
-class BranchHead(BaseModel):
-    commit: Sha
-
-
-class Signature(BaseModel):
-    name: Text = ""
-    date: AwareDatetime | None = None
-
-
-class GitCommit(BaseModel):
-    message: Text
-    author: Signature | None = None
-    committer: Signature | None = None
-
-
-class Commit(Sha):
-    commit: GitCommit
-    parents: list[Sha]
-
-    @property
-    def author_name(self) -> str:
-        return (self.commit.author or Signature()).name[:100] or "an unnamed author"
-
-    @property
-    def subject(self) -> str:
-        return self.commit.message.partition("\n")[0][:200]
-
-    @property
-    def committed_at(self) -> datetime | None:
-        return (self.commit.committer or Signature()).date
 
 
 class ChangedFile(BaseModel):

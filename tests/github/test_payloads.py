@@ -46,10 +46,10 @@ def examples(description, path, inside):
         ("/pulls/{pull_number}/reviews", "", payloads.Review),
         ("/pulls/{pull_number}/files", "", payloads.ChangedFile),
         ("/collaborators/{username}/permission", "", payloads.Permission),
-        ("/branches/{branch}", "", payloads.BranchHead),
+        ("/branches/{branch}", "", ci_payloads.BranchHead),
         ("/branches/{branch}/protection/required_signatures", "", payloads.Switch),
         ("/rules/branches/{branch}", "", payloads.Rule),
-        ("/commits/{ref}", "", payloads.Commit),
+        ("/commits/{ref}", "", ci_payloads.Commit),
         ("/commits/{ref}/check-runs", "check_runs", ci_payloads.CheckRun),
         ("/commits/{ref}/status", "statuses", ci_payloads.Status),
         ("/actions/runs", "workflow_runs", ci_payloads.WorkflowRun),
@@ -69,7 +69,7 @@ def test_the_descriptions_examples_are_read(description, path, inside, shape):
         ("check_run", "check_run", ci_payloads.CheckRun),
         ("workflow_job", "workflow_job", ci_payloads.Job),
         ("workflow_run", "workflow_run", ci_payloads.WorkflowRun),
-        ("status", "commit", payloads.Commit),
+        ("status", "commit", ci_payloads.Commit),
     ],
 )
 def test_recorded_payloads_are_read(webhooks, event, field, shape):

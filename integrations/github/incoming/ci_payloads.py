@@ -1,8 +1,46 @@
-"""The parts of GitHub's JSON about checks that Hushfix reads."""
+"""The parts of GitHub's JSON about commits and their checks that Hushfix reads."""
+
+from datetime import datetime
 
 from pydantic import AwareDatetime, BaseModel
 
 from integrations.github.payloads import Identified, Text
+
+
+class Sha(BaseModel):
+    sha: str
+
+
+class BranchHead(BaseModel):
+    commit: Sha
+
+
+class Signature(BaseModel):
+    name: Text = ""
+    date: AwareDatetime | None = None
+
+
+class GitCommit(BaseModel):
+    message: Text
+    author: Signature | None = None
+    committer: Signature | None = None
+
+
+class Commit(Sha):
+    commit: GitCommit
+    parents: list[Sha]
+
+    @property
+    def author_name(self) -> str:
+        return (self.commit.author or Signature()).name[:100] or "an unnamed author"
+
+    @property
+    def subject(self) -> str:
+        return self.commit.message.partition("\n")[0][:200]
+
+    @property
+    def committed_at(self) -> datetime | None:
+        return (self.commit.committer or Signature()).date
 
 
 class Job(Identified):

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 from urllib.parse import quote
 
 from integrations.github.client import Need
+from integrations.github.incoming.ci_payloads import BranchHead, Commit
 from integrations.github.incoming.feed import Feed
-from integrations.github.payloads import BranchHead, Commit
 
 _READ_CONTENTS = "Contents: read"
 
