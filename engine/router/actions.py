@@ -42,7 +42,7 @@ class Action(BaseModel):
     )
     tickets: list[str] = Field(
         default=[],
-        description="attach: one ticket, such as t5, or an item accepted just before, such as m11. stop, hold, release: one or more",
+        description="attach: one ticket (t5), or an item accepted just before (m11). stop, hold, release: one or more",
     )
     reason: str = Field(default="", description="ignore: why")
 

@@ -25,6 +25,8 @@ _STORED = sa.select(
     *decisions.c["strength", "outcome", "reason", "rule", "ticket_id"],
 ).select_from(triggers.join(threads).join(decisions))
 _NEWEST_FIRST = _STORED.order_by(triggers.c.sent_at.desc(), triggers.c.id.desc())
+# GitHub gives whole seconds, so many Triggers share a time.
+_ORDER = sa.tuple_(triggers.c.sent_at, triggers.c.id)
 _BY_KEY = _STORED.where(triggers.c.key == sa.bindparam("key"))
 _BY_IDS = _STORED.where(triggers.c.id.in_(sa.bindparam("ids", expanding=True))).order_by(triggers.c.id)
 
@@ -120,9 +122,14 @@ async def in_thread(
     return (await reader.records(StoredTrigger, query.limit(limit).offset(skip_newest)))[::-1]
 
 
+def _place(trigger: StoredTrigger) -> sa.ColumnElement[Any]:
+    return sa.tuple_(sa.literal(trigger.sent_at, sa.Double), sa.literal(trigger.id))
+
+
 async def before(reader: Reader, viewer: Audience, trigger: StoredTrigger, limit: int) -> list[StoredTrigger]:
     """What a person would have read first: a reply's Thread with its start, or the channel's last hour."""
-    earlier = (readable_by(viewer, triggers.c.audience), triggers.c.sent_at < trigger.sent_at)
+    readable = readable_by(viewer, triggers.c.audience)
+    earlier = readable, triggers.c.sent_at <= trigger.sent_at, _place(trigger) > _ORDER
     if not trigger.is_reply:
         nearby = (
             triggers.c.channel == trigger.channel,
@@ -130,14 +137,14 @@ async def before(reader: Reader, viewer: Audience, trigger: StoredTrigger, limit
             ~triggers.c.is_reply,
         )
         return (await reader.records(StoredTrigger, _NEWEST_FIRST.where(*earlier, *nearby).limit(limit)))[::-1]
-    thread = (*earlier, triggers.c.thread_id == trigger.thread_id)
-    latest = (await reader.records(StoredTrigger, _NEWEST_FIRST.where(*thread).limit(limit)))[::-1]
-    first = await reader.records(StoredTrigger, _STORED.where(*thread).order_by(triggers.c.sent_at).limit(1))
-    return latest if first == latest[:1] else first + latest
+    thread = triggers.c.thread_id == trigger.thread_id
+    latest = (await reader.records(StoredTrigger, _NEWEST_FIRST.where(*earlier, thread).limit(limit)))[::-1]
+    first = await reader.records(StoredTrigger, _STORED.where(readable, thread, ~triggers.c.is_reply).limit(1))
+    return [start for start in first if start not in latest] + latest
 
 
 async def after(reader: Reader, viewer: Audience, trigger: StoredTrigger, limit: int) -> list[StoredTrigger]:
-    later = triggers.c.thread_id == trigger.thread_id, triggers.c.sent_at > trigger.sent_at
+    later = triggers.c.thread_id == trigger.thread_id, triggers.c.is_reply, _place(trigger) < _ORDER
     query = _NEWEST_FIRST.where(*later, readable_by(viewer, triggers.c.audience)).limit(limit)
     return (await reader.records(StoredTrigger, query))[::-1]
 

@@ -178,8 +178,10 @@ class _Publication:
             await inboxes.wake(self.services, tx, self.ticket.id, Priority.FOLLOW_UP)
 
     def refusal(self, reason: str) -> Conclusion:
+        text = reason if self.mandate.is_silent else f"The change is kept, but not published. {reason}"
+
         async def fail(tx: Transaction) -> None:
             if await self._waits(tx):
-                await life.fail(self.services, tx, self.ticket.id, f"The change is kept, but not published. {reason}")
+                await life.fail(self.services, tx, self.ticket.id, text)
 
         return fail

@@ -11,7 +11,7 @@ Move = Answer | Failure | Callable[[Request], Answer | Failure | Awaitable[Answe
 """An answer, or a function that makes one. As an override, None leaves the request to the script."""
 
 _WAITING = "I will wait for the job."
-_QUOTE = r"[^\n]*\n((?:>[^\n]*(?:\n|\Z))+(?:Attached or forwarded:\n(?:>[^\n]*(?:\n|\Z))+)?)"
+_QUOTE = r"[^\n]*\n((?:>[^\n]*(?:\n|\Z))+(?:(?:Attached or forwarded|Details):\n(?:>[^\n]*(?:\n|\Z))+)?)"
 _CANDIDATE = re.compile(rf"^\[(m\d+)\]{_QUOTE}", re.MULTILINE)
 _ITEM = re.compile(rf"^(REQUEST|CHATTER|REPORT) \[([mr]\d+)\]{_QUOTE}", re.MULTILINE)
 
