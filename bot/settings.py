@@ -23,6 +23,12 @@ _SLACK_IDS = {
     "channels": (r"[CG][A-Z0-9]+|[\w-]+/[\w.-]+", "a channel's id (C…) or a repository's name"),
     "github_logins": (r"[UW][A-Z0-9]+", "a member's id (U…)"),
 }
+_MEANINGS = {
+    "github_logins": "a GitHub login, without @",
+    "handle": "a name of letters, digits and -, without @",
+    "email": "a mail address",
+    "name": "one line, without < and >",
+}
 
 
 class BadSettings(Exception):
@@ -197,6 +203,8 @@ def _describe(problem: ErrorDetails) -> tuple[str, str]:
         case "enum" | "literal_error":
             choices = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
             return key, f"{value!r} is not one of: {', '.join(choices)}{_nearest(str(value), choices)}"
+        case "string_pattern_mismatch" if meaning := next(filter(None, map(_MEANINGS.get, path)), None):
+            return key, f"must be {meaning}"
         case "tuple_type":
             return key, 'must be a list, such as ["a", "b"]'
         case "model_type" | "dict_type":

@@ -48,6 +48,13 @@ def test_the_example_is_whole_however_an_editor_saves_it(load):
         ),
         ("[repos", '[policy.channels.C1]\nrepos = ["acme/apj"]\n[repos', "Did you mean acme/api?"),
         ("[repos", "[policy.rules]\nfix-silent = false\n[repos", "Did you mean fix-silently?"),
+        ("[repos", '[policy.channels."acme/apj"]\n[repos', "acme/apj is not under [repos]. Did you mean acme/api?"),
+        ("[repos", '[policy.channels.C1]\nreply_in = "#dev"\n[repos', "reply_in: must be a channel's id"),
+        ("[repos", '[policy.channels.C1]\nreply_in = "C1"\n[repos', "does not speak in C1 either"),
+        ("[repos", '[policy.github_logins]\nU1 = "a"\nU2 = "A"\n[repos', "two people have the same login"),
+        ("[repos", '[policy.github_logins]\nU1 = "a b"\n[repos', "policy.github_logins.U1: must be a GitHub login"),
+        ("[repos", '[git]\nbranch_prefix = "a..b/"\n[repos', "git.branch_prefix: must be letters"),
+        ("[repos", '[git]\nemail = "nobody"\n[repos', "git.email: must be a mail address"),
         ("[repos", '[sandbox]\npackage_index = "https://u:hunter2@e.com"\n[repos', "must hold no user, password"),
     ],
 )

@@ -119,6 +119,8 @@ class Ticket:
     priority: int
     last_heard: int | None
     """The Trigger that last gave it something to do. A result that is owed to nobody goes there."""
+    halted_by: int
+    """The Trigger that last stopped or held it. An older request cannot undo that."""
     has_asked: bool
     """Its question or plan still waits for an answer."""
     subject_pull: int | None

@@ -82,6 +82,11 @@ async def obey(
             return False
         await control.mute(services, tx, trigger)
         return True
+    if command.name == "stop" and (meant or trigger.is_reply):
+        unrouted = [found for found in await _unrouted(services, tx, trigger) if found.thread_id == trigger.thread_id]
+        if any(found.is_request for found in unrouted):
+            await control.stop(services, tx, meant, trigger, unrouted)
+            return True
     if meant:
         await control.ACTIONS[command.name](services, tx, meant, trigger)
     return bool(meant)
@@ -117,14 +122,19 @@ async def _within_reach(
     return [ticket for ticket in found if mandates.has_say_over(services, trigger, ticket.repo)]
 
 
+async def _unrouted(services: Services, tx: Transaction, trigger: StoredTrigger) -> list[StoredTrigger]:
+    found = await triggers.with_a_router(tx, services.policy.viewer(trigger.audience))
+    return [waiting for waiting in found if mandates.has_say_over(services, trigger, waiting.channel)]
+
+
 async def _stop_all(services: Services, tx: Transaction, trigger: StoredTrigger) -> None:
     at_work = {ticket.id: ticket for ticket in await _within_reach(services, tx, trigger, _AT_WORK)}
     # A Thread's own work may belong to an Audience that the Thread cannot read, as on a pull request.
     for subscriber in await subscriptions.of_thread(tx, trigger.thread_key):
         if subscriber.owning and subscriber.ticket.stage in _AT_WORK:
             at_work[subscriber.ticket.id] = subscriber.ticket
-    if at_work:
-        await control.stop(services, tx, list(at_work.values()), trigger)
+    if (unrouted := await _unrouted(services, tx, trigger)) or at_work:
+        await control.stop(services, tx, list(at_work.values()), trigger, unrouted)
     else:
         await _reply(services, tx, trigger, "Nothing is running that this conversation can see.")
 

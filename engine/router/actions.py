@@ -162,6 +162,8 @@ class Desk:
             raise Refused(f"{ticket.repo} is not open to this conversation.")
         if item.inbox.notice and trigger.ticket_id == ticket.id:
             raise Refused(f"t{ticket.id} has handed this back. Deal with it in another way.")
+        if trigger.id < ticket.halted_by and ticket.stage in (Stage.STOPPED, Stage.HELD):
+            raise Refused(f"t{ticket.id} was {ticket.stage} after this was written, so it stays so. Say that.")
         if item.is_chatter and ticket.stage in ENDED:
             raise Refused(
                 f"t{ticket.id} has ended, and chatter resumes nothing. Ignore it, or accept it if it adds facts."
@@ -180,8 +182,12 @@ class Desk:
         if not item.is_request:
             raise Refused(f"only a request can {action} a ticket.")
         if action == "release":
-            if not (fitting := [ticket for ticket in named if ticket.stage is Stage.HELD]):
-                raise Refused("that is not held. To resume what has ended, attach.")
+            if not (
+                fitting := [
+                    ticket for ticket in named if ticket.stage is Stage.HELD and ticket.halted_by < item.trigger.id
+                ]
+            ):
+                raise Refused("that is not held, or was held after this was written. To resume what has ended, attach.")
         elif not (fitting := [ticket for ticket in named if ticket.stage not in ENDED]):
             raise Refused("that has ended already; say so with reply.")
         await control.ACTIONS[action](self._services, tx, fitting, item.trigger)

@@ -139,14 +139,14 @@ class Database:
     def _down(self, error: Exception) -> StoreDown:
         return StoreDown(f"The database at {self.url} cannot be used: {getattr(error, 'orig', error)}")
 
-    async def migrate(self) -> None:
+    async def migrate(self, revision: str = "head") -> None:
         from alembic import command, config, util
 
         def upgrade(connection: sa.Connection) -> None:
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", str(Path(migrations.__file__).parent).replace("%", "%%"))
             try:
-                command.upgrade(settings, "head")
+                command.upgrade(settings, revision)
             except util.CommandError as error:
                 raise Refused(
                     f"The store at {self.url} is from a newer Hushfix; upgrade this one. ({error})"

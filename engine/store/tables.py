@@ -148,6 +148,7 @@ tickets = _numbered(
     _required("updated_at", sa.Double, index=True),
     _required("priority", sa.Integer, server_default="1"),
     sa.Column("last_heard", sa.Integer),
+    _required("halted_by", sa.Integer, server_default="0"),
     _required("has_asked", sa.Boolean, server_default=sa.false()),
     sa.Column("subject_pull", sa.Integer),
     sa.Column("tip", _Text),

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from engine.domain.agents import ROUTER
 from engine.domain.audience import Audience
 from engine.domain.policy import Strength
 from engine.domain.source import NO_DETAILS, SenderKind, Trigger
@@ -14,7 +15,7 @@ from engine.domain.work import Outcome, StoredTrigger
 from engine.store import threads as threads_store
 from engine.store.audiences import readable_by
 from engine.store.database import Reader, Transaction
-from engine.store.tables import decisions, mandates, threads, triggers
+from engine.store.tables import decisions, inbox, mandates, threads, triggers
 
 ERASED = "(deleted)"
 
@@ -165,6 +166,12 @@ async def newest_request(reader: Reader, thread_id: int) -> StoredTrigger | None
     """What Hushfix has taken up there."""
     taken_up = decisions.c.outcome.not_in([Outcome.CONTEXT, Outcome.FETCHED, Outcome.IGNORED])
     return await reader.record(StoredTrigger, _NEWEST_FIRST.where(triggers.c.thread_id == thread_id, taken_up).limit(1))
+
+
+async def with_a_router(reader: Reader, viewer: Audience) -> list[StoredTrigger]:
+    waiting = sa.select(inbox.c.trigger_id).where(inbox.c.agent.startswith(f"{ROUTER}:"))
+    query = _STORED.where(triggers.c.id.in_(waiting), readable_by(viewer, triggers.c.audience))
+    return await reader.records(StoredTrigger, query)
 
 
 async def with_outcome(reader: Reader, outcome: Outcome, limit: int) -> list[StoredTrigger]:

@@ -16,9 +16,21 @@ _RELEASED = (
 )
 
 
-async def stop(services: Services, tx: Transaction, stopped: Sequence[Ticket], by: StoredTrigger) -> None:
+async def stop(
+    services: Services,
+    tx: Transaction,
+    stopped: Sequence[Ticket],
+    by: StoredTrigger,
+    unrouted: Sequence[StoredTrigger] = (),
+) -> None:
+    """`unrouted` would become work in a moment, if the Router got to it."""
     owed = {ticket.id: await silence(services, tx, ticket, f"Stopped on request (m{by.id}).") for ticket in stopped}
-    await _confirm(services, tx, by, stopped, owed, "Stopped", "The work so far is kept.", Mark.DONE)
+    for trigger in unrouted:
+        await agents.remove_trigger(tx, trigger.id, [router_of(trigger.audience)])
+        await triggers.decide(tx, trigger.id, Outcome.IGNORED, f"stopped by m{by.id}", services.policy_version)
+    owed[0] = {trigger.id for trigger in unrouted if trigger.is_request}
+    fact = "The work so far is kept." if stopped else ""
+    await _confirm(services, tx, by, stopped, owed, "Stopped", fact, Mark.DONE)
 
 
 async def silence(services: Services, tx: Transaction, ticket: Ticket, status: str) -> set[int]:
@@ -70,6 +82,8 @@ async def _confirm(
     names = ", ".join(f"t{ticket.id}" for ticket in done)
     await triggers.decide(tx, by.id, Outcome.ANSWERED, f"{verb.lower()} {names}", services.policy_version)
     await debts.update(tx, [by.id], closing=True)
+    for ticket in done:
+        await tickets.update(tx, ticket.id, halted_by=by.id)
     askers = [by, *(await triggers.by_ids(tx, set().union(*owed.values()))).values()]
     for key in dict.fromkeys(asker.reply_key for asker in askers):
         here = [asker for asker in askers if asker.reply_key == key]

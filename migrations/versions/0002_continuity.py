@@ -29,6 +29,7 @@ def _add_columns() -> None:
     _add("debts", "mark", sa.String(32), "seen")
     _add("tickets", "priority", sa.Integer(), "1")
     _add("tickets", "last_heard", sa.Integer())
+    _add("tickets", "halted_by", sa.Integer(), "0")
     _add("tickets", "has_asked", sa.Boolean(), sa.false())
     _add("tickets", "subject_pull", sa.Integer())
     _add("tickets", "tip", sa.Text())

@@ -1,0 +1,71 @@
+"""What a released Hushfix stored opens whole. The rows are from a service that was killed in mid-work."""
+
+import json
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from engine.domain.audience import TEAM
+from engine.domain.source import NO_DETAILS, Event
+from engine.store import agents, debts, effects, results, subscriptions, tickets, triggers
+from engine.store.database import Database
+
+ROWS = [json.loads(line) for line in Path(__file__).with_name("revision_0001.jsonl").read_text("utf-8").splitlines()]
+
+
+def as_written(column, value):
+    if isinstance(value, dict):
+        return bytes.fromhex(value["hex"])
+    if value is not None and isinstance(column.type, sa.JSON):
+        return json.loads(value)
+    return bool(value) if isinstance(column.type, sa.Boolean) else value
+
+
+async def fill(database):
+    old = sa.MetaData()
+    async with database.write() as tx:
+        await tx.connection.run_sync(old.reflect)
+        for name, row in ROWS:
+            table = old.tables[name]
+            await tx.execute(
+                table.insert().values(
+                    {key: as_written(table.c[key], value) for key, value in row.items() if value is not None}
+                )
+            )
+        if database.url.drivername == "postgresql":
+            await tx.execute(sa.text("SELECT setval('threads_id_seq', (SELECT max(id) FROM threads))"))
+    return [old.tables[name] for name in dict(ROWS)]
+
+
+async def contents(database, tables):
+    async with database.read() as reader:
+        return {table.name: [*await reader.connection.execute(sa.select(table))] for table in tables}
+
+
+async def test_a_store_of_revision_0001_opens_whole_and_its_pull_request_is_looked_after(database_url):
+    database = Database(database_url)
+    try:
+        await database.migrate("0001")
+        tables = await fill(database)
+        before = await contents(database, tables)
+        await database.migrate()
+        after = await contents(database, tables)
+
+        assert all(row in after[name] for name, rows in before.items() for row in rows)
+        assert {name for name in before if len(after[name]) != len(before[name])} == {"threads", "subscriptions"}
+        async with database.read() as reader:
+            (owner,) = await subscriptions.of_thread(reader, "github:acme/shop:1")
+            assert owner.owning and owner.ticket.id == 1 and await tickets.open_pulls(reader, "acme/shop") == [1]
+            assert [t.id for t in await tickets.board(reader, TEAM, 9, 9) if t.has_asked] == [2]
+            request = await triggers.get(reader, 1)
+            assert (request.event, request.details) == (Event.MESSAGE, NO_DETAILS)
+            assert (await debts.get(reader, 2)).mark == "asked"
+            (approval,) = await results.open_approvals(reader, 3)
+            assert (
+                approval.kind == "publish" and (await results.submission(reader, approval.submission_id)).replies == {}
+            )
+            assert {effect.kind for effect in await effects.heads(reader)} >= {"post", "expire"}
+            assert "fix the discount" in (await agents.messages(reader, "worker:1"))[0].text
+            assert [item.wakes for item in await agents.items(reader, "worker:7")] == [True]
+    finally:
+        await database.close()
