@@ -1,6 +1,6 @@
 """Stop, hold, release and quiet: what a person can have done at once, from any channel."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from engine.domain.agents import router_of, worker_of
 from engine.domain.source import Mark
@@ -103,4 +103,5 @@ async def mute(services: Services, tx: Transaction, by: StoredTrigger) -> None:
     await speech.show_mark(services, tx, by, Mark.DONE)
 
 
-ACTIONS = {"stop": stop, "hold": hold, "release": release}
+Action = Callable[[Services, Transaction, Sequence[Ticket], StoredTrigger], Awaitable[None]]
+ACTIONS: dict[str, Action] = {"stop": stop, "hold": hold, "release": release}
