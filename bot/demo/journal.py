@@ -7,7 +7,8 @@ from rich.text import Text
 
 from bot.demo import looks
 from bot.demo.office import CHANNEL, CHANNEL_NAME, Office
-from engine.domain.work import RUNNABLE, Outcome
+from bot.demo.reviews import HUSHFIX, Deed, Patch
+from engine.domain.work import RUNNABLE, Outcome, Stage, StoredTrigger
 from integrations.standins.slack.workspace import Message
 
 _MARGIN = 10
@@ -32,10 +33,14 @@ class Journal:
         for message in filter(office.is_from_person, office.messages):
             self._message(message)
             self._decision(message)
+        for place, seen in enumerate(office.on_github):
+            if isinstance(seen, Deed) and seen.author != HUSHFIX:
+                self._on_github(place, seen)
+                if trigger := self._new_decision(office.records.decisions.get(seen.key)):
+                    self.aside("decision", looks.decision(trigger))
         self._tickets()
-        for place, patch in enumerate(office.patches):
-            if self._is_news(("patch", place)):
-                self._write(looks.pull_request(patch))
+        for place, seen in enumerate(office.on_github):
+            self._on_github(place, seen)
         for message in office.messages:
             self._message(message)
         for message in office.messages:
@@ -67,11 +72,24 @@ class Journal:
         self._write(looks.hanging(looks.sender(office, message), Text("\n").join(filter(None, lines)), _MARGIN))
 
     def _decision(self, message: Message) -> None:
-        trigger = self._office.decision(message)
-        is_decided = trigger and trigger.outcome not in (Outcome.IN_TRIAGE, Outcome.IN_ROUTING)
-        if trigger and is_decided and self._is_news(("decision", message), trigger.outcome):
+        if trigger := self._new_decision(self._office.decision(message)):
             is_latest = message is self._office.messages[-1]
             self.aside("decision", looks.decision(trigger) + ("" if is_latest else self._about(" for", message)))
+
+    def _new_decision(self, trigger: StoredTrigger | None) -> StoredTrigger | None:
+        if not trigger or trigger.outcome in (Outcome.IN_TRIAGE, Outcome.IN_ROUTING):
+            return None
+        return trigger if self._is_news(("decision", trigger.id), trigger.outcome) else None
+
+    def _on_github(self, place: int, seen: Patch | Deed) -> None:
+        if not self._is_news(("github", place)):
+            return
+        if isinstance(seen, Deed):
+            self._write(looks.on_pull(seen, _MARGIN, f" · GitHub, pull request #{seen.pull_number}"))
+            return
+        if seen.is_update:
+            self._write(looks.on_pull(seen, _MARGIN, f" · GitHub, pull request #{seen.pull.number}"))
+        self._write(looks.pull_request(seen))
 
     def _tickets(self) -> None:
         records = self._office.records
@@ -85,4 +103,6 @@ class Journal:
                 if step.ticket_id == ticket.id and self._is_news(("step", place)):
                     self.aside(head, looks.plain(step.text, "dim"))
             if is_news and ticket.stage not in RUNNABLE:
-                self.aside(head, line + looks.plain(f"\n{ticket.status}".rstrip()))
+                # A merge leaves the status as it was.
+                status = "" if ticket.stage is Stage.MERGED else ticket.status
+                self.aside(head, line + looks.plain(f"\n{status}".rstrip()))

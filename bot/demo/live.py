@@ -11,8 +11,9 @@ from rich.console import Console
 
 from bot.demo import looks, story
 from bot.demo.journal import Journal
-from bot.demo.office import CHANNEL, CHANNEL_NAME, YOU, Office, open_office
+from bot.demo.office import CHANNEL, CHANNEL_NAME, YOU, YOUR_LOGIN, Office, open_office
 from bot.demo.projects import Project
+from bot.demo.reviewing import NotDone, act_on_pull
 from bot.demo.terminal import Keyboard, start_visibly
 from bot.settings import BadSettings, load_environment, reveal
 from engine.domain.errors import Refused
@@ -25,7 +26,11 @@ You are in #{CHANNEL_NAME}, in auto mode. Type:
   @hushfix ...        a request or a question
   /reply ...          say something in the latest thread
   /approve, /reject   press a button
-  /quit               leave now; Ctrl-D waits for the work to finish"""
+  /quit               leave now; Ctrl-D waits for the work to finish
+On GitHub, about the newest open pull request (put #N first for another):
+  /review ...         request changes; begin with FILE:LINE to write on a line
+  /comment ...        comment, likewise
+  /merge              merge it, in the stand-in's copy"""
 _SUGGESTIONS = f"""\
 The repository is a small sample shop with two bugs. Try:
   {story.COMPLAINT}
@@ -154,6 +159,12 @@ class _Session:
                     await office.say(YOU, self._as_typed(rest), thread=latest)
                 else:
                     self._note("Type your words after /reply." if latest else "There is no thread yet.")
+            case "/review" | "/comment" | "/merge":
+                try:
+                    await act_on_pull(office.repo, YOUR_LOGIN, command, rest)
+                except NotDone as reason:
+                    self._note(str(reason))
+                office.records.expect_work()
             case _ if command.startswith("/"):
                 self._note(f"{_HELP}\nTo start a remark with a slash, put a word before it.")
             case _ if command:

@@ -9,14 +9,29 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from bot.demo.office import Office, Patch
+from bot.demo.office import Office
+from bot.demo.reviews import HUSHFIX, Deed, Patch
 from engine.domain.policy import Strength
+from engine.domain.source import SenderKind
 from engine.domain.work import Outcome, Stage, StoredTrigger, Ticket
 from integrations.standins.slack.workspace import Message
 
-_EMOJI = {"eyes": "👀", "hammer_and_wrench": "🔨", "white_check_mark": "✅", "question": "❓", "x": "❌"}
-_PEOPLE = {"support": "bold cyan", "backend": "bold yellow", "you": "bold cyan"}
-_STAGES = {Stage.NEEDS_REVIEW: "green", Stage.COMPLETED: "green", Stage.BLOCKED: "red", Stage.DROPPED: "blue"}
+_EMOJI = {
+    "eyes": "👀",
+    "hammer_and_wrench": "🔨",
+    "white_check_mark": "✅",
+    "question": "❓",
+    "x": "❌",
+    "double_vertical_bar": "⏸",
+}
+_PEOPLE = {"support": "bold cyan", "backend": "bold yellow", "reviewer": "bold green", "you": "bold cyan"}
+_STAGES = {
+    **dict.fromkeys((Stage.NEEDS_REVIEW, Stage.COMPLETED), "green"),
+    **dict.fromkeys((Stage.DROPPED, Stage.HELD, Stage.STOPPED, Stage.CLOSED, Stage.EXPIRED), "blue"),
+    Stage.MERGED: "magenta",
+    Stage.BLOCKED: "red",
+}
+_PROOF_ROW = re.compile(r"^\| ((?:Base|Head) .*) \| (.*) \|$", re.MULTILINE)
 _LOG_LINE = re.compile(r"\S+ \[(\w+) *\] (.*)")
 
 
@@ -39,11 +54,14 @@ def hanging(head: Text, body: RenderableType, width: int | None = None) -> Table
 
 
 def sender(office: Office, message: Message) -> Text:
-    name = office.name_of(message.sender)
+    return person(office.name_of(message.sender))
+
+
+def person(name: str) -> Text:
     return plain(name, _PEOPLE.get(name, "bold magenta"))
 
 
-def words(message: Message) -> Text:
+def words(message: Message | Deed) -> Text:
     text = plain(re.sub(r"\n+", "\n", message.text.strip()))
     text.highlight_regex(r"@\w+", "magenta")
     text.highlight_regex(r"https?://\S+", "underline blue")
@@ -68,7 +86,13 @@ def decision(trigger: StoredTrigger) -> Text:
             return plain(f"{origin}; {trigger.outcome} {how}, t{trigger.ticket_id}")
         case Outcome.IGNORED if is_chatter and not trigger.rule:
             return plain(f"triage: {trigger.reason}, so Hushfix says nothing")
-        case Outcome.DELIVERED | Outcome.CONTEXT:
+        case Outcome.DELIVERED if trigger.sender_kind is SenderKind.SYSTEM:
+            return plain(f"t{trigger.ticket_id}: {trigger.reason}")
+        case Outcome.DELIVERED:
+            return plain(f"delivered by code {trigger.reason}, with no Router call")
+        case Outcome.ANSWERED if is_chatter:
+            return plain(f"a command, which needs no model: {trigger.reason}")
+        case Outcome.CONTEXT:
             return plain(f"{trigger.outcome}: {trigger.reason}")
         case outcome:
             return plain(f"{origin}; {outcome.replace('_', ' ')}: {trigger.reason}".removesuffix(": "))
@@ -88,8 +112,20 @@ def pull_request(patch: Patch) -> Panel:
         Text(),
         Syntax(diff, "diff", theme="ansi_dark", word_wrap=True),
     )
-    title = plain(f"{'Draft pull' if pull.draft else 'Pull'} request #{pull.number}, as GitHub's stand-in holds it")
+    name = f"{'Draft pull' if pull.draft else 'Pull'} request #{pull.number}{', updated' * patch.is_update}"
+    title = plain(f"{name}, as GitHub's stand-in holds it")
     return Panel(parts, title=title, title_align="left", border_style="green")
+
+
+def on_pull(seen: Patch | Deed, margin: int, where: str = "") -> Table:
+    """One entry in a pull request's conversation. A commit comes with the proof in the description."""
+    if isinstance(seen, Deed):
+        author, lines = seen.author, [plain(seen.act + where, "dim"), words(seen)]
+    else:
+        author, lines = HUSHFIX, [plain(f"pushed {seen.pull.head_sha[:10]}{where}", "dim"), plain(seen.commit_subject)]
+        runs = _PROOF_ROW.findall(seen.pull.body)
+        lines += [plain(f"{run}: {result.replace('**', '')}", "green") for run, result in runs]
+    return hanging(person(author), Text("\n").join(filter(None, lines)), margin)
 
 
 def log_event(line: str) -> tuple[str, str]:

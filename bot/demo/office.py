@@ -1,4 +1,4 @@
-"""A World set up as a small team's office: two people, one channel and one repository."""
+"""A World set up as a small team's office: a few people, one channel and one repository."""
 
 import asyncio
 import os
@@ -7,34 +7,30 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bot.demo.projects import Project
 from bot.demo.records import Records
+from bot.demo.reviews import Deed, Patch, deeds, read_patch
 from bot.demo.world import World, open_world
 from bot.slack.keys import Address
 from engine.domain.errors import Refused
 from engine.domain.work import StoredTrigger, Ticket
 from engine.store.database import Database
-from integrations.standins.github.git import GitError, run_git
-from integrations.standins.github.repo import Pull, Repo
+from integrations.standins.github.git import GitError
+from integrations.standins.github.repo import Repo
 from integrations.standins.model.exchange import Brain
 from integrations.standins.slack.workspace import Message
 
 CHANNEL, CHANNEL_NAME = "C1", "dev"
 SUPPORT, BACKEND, YOU = "U1", "U2", "U3"
+REVIEWER, YOUR_LOGIN = "reviewer", "you"
 
 _NAMES = {SUPPORT: "support", BACKEND: "backend", YOU: "you"}
 _POLL_SECONDS = 0.08
 _OWN_SHUTDOWN_SECONDS = 2
-
-
-@dataclass(frozen=True)
-class Patch:
-    pull: Pull
-    diff: bytes
 
 
 class Office:
@@ -43,8 +39,8 @@ class Office:
         self.repo = repo
         self.records = records
         self.messages: list[Message] = []
-        self.patches: list[Patch] = []
-        """Each version of each pull request, as GitHub's stand-in holds it."""
+        self.on_github: list[Patch | Deed] = []
+        """In the order in which they were seen."""
         self.on_look: list[Callable[[], object]] = []
 
     async def start(self, progress: Callable[[str], object]) -> None:
@@ -66,6 +62,10 @@ class Office:
     @property
     def mention(self) -> str:
         return f"<@{self.world.slack.workspace.app.user_id}>"
+
+    @property
+    def patches(self) -> list[Patch]:
+        return [seen for seen in self.on_github if isinstance(seen, Patch)]
 
     def name_of(self, sender: str) -> str:
         return self.world.slack.workspace.name_of(sender)
@@ -106,13 +106,21 @@ class Office:
             raise self.failure("The service has ended.")
         # Effects first, so that their causes are in the records that are read next.
         self.messages = list(self.world.slack.messages)
-        for pull in [replace(pull) for pull in self.repo.pulls]:
-            if not any(patch.pull == pull for patch in self.patches):
-                diff = await run_git(self.repo.path, "diff", "--binary", f"{pull.base}...{pull.head_sha}")
-                self.patches.append(Patch(pull, diff))
-        await self.records.refresh([self._key(message) for message in self.messages if self.is_from_person(message)])
+        done = list(deeds(self.repo))
+        keys = [self._key(message) for message in self.messages if self.is_from_person(message)]
+        await self.records.refresh(keys + [deed.key for deed in done])
+        await self._read_patches()
+        self.on_github += [deed for deed in done if deed not in self.on_github]
         for show in self.on_look:
             show()
+
+    async def _read_patches(self) -> None:
+        # While a Submission is being published, the new commit may still have the old description.
+        settled = {ticket.pull_number for ticket in self.records.tickets if not ticket.submission_id}
+        for pull in [replace(pull) for pull in self.repo.pulls if pull.number in settled]:
+            seen = [(old.pull.head_sha, old.pull.body) for old in self.patches if old.pull.number == pull.number]
+            if [(pull.head_sha, pull.body)] != seen[-1:]:
+                self.on_github.append(await read_patch(self.repo, pull, is_update=bool(seen)))
 
     def _key(self, message: Message) -> str:
         return Address(self.world.slack.workspace.team, message.channel, message.ts).key
@@ -130,6 +138,8 @@ async def open_office(project: Project, brain: Brain, sandbox: dict[str, Any]) -
                 repo = await world.github.add_repo(project.name, project.source)
             except GitError as error:
                 raise Refused(f"The repository could not be copied: {error}") from error
+            repo.permissions |= {REVIEWER: "write", YOUR_LOGIN: "write"}
+            world.use_webhook()
             world.config["policy"] |= {"mode": "auto", "admins": [YOU]}
             world.config["repos"][project.name] = project.commands.model_dump(exclude_defaults=True)
             world.config["limits"]["settle_seconds"] = 0.3

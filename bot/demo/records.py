@@ -15,6 +15,7 @@ from engine.tickets.approvals import EXPIRE
 
 _MAX_TICKETS = 1000
 _FAILURES_WHEN_STUCK = 4
+_SUBJECTS = ("command", "path", "commit", "title", "outcome", "message", "job", "id")
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Records:
 def _gist(tool: str, arguments: str) -> str:
     subject = ""
     # The arguments are as a model wrote them.
-    with suppress(ValueError, TypeError):
+    with suppress(ValueError, AttributeError):
         given = json.loads(arguments)
-        subject = next((str(given[name]) for name in ("command", "path", "title", "outcome") if name in given), "")
+        subject = next((str(given[name]) for name in _SUBJECTS if given.get(name)), "")
     return one_line(f"{tool} {subject}", 160)

@@ -1,6 +1,7 @@
-"""The whole terminal: the channel as its people see it, and what goes on behind the scenes."""
+"""The whole terminal: the channel or a pull request as its people see it, and what goes on behind the scenes."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.layout import Layout
@@ -11,14 +12,23 @@ from rich.text import Text
 
 from bot.demo import looks
 from bot.demo.office import CHANNEL_NAME, Office
-from engine.domain.work import RUNNABLE
+from bot.demo.reviews import HUSHFIX, Deed, Patch
+from engine.domain.work import RUNNABLE, Stage, Ticket
 from integrations.standins.slack.workspace import Message
 
 _SIDE_BY_SIDE_COLUMNS = 110
 _ROOMY_LINES = 32
-_NAME_COLUMNS = 7
+_BACKSTAGE = "Behind the scenes · from the service's store"
+_NAME_COLUMNS, _LOGIN_COLUMNS = 7, 8
 _STILL_SECONDS, _SCROLL_SECONDS = 1.2, 3
 PULL_SECONDS = 2 * _STILL_SECONDS + _SCROLL_SECONDS
+
+
+class View(Enum):
+    CHANNEL = auto()
+    PULL = auto()
+    REVIEW = auto()
+    """The conversation on the newest pull request."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +55,20 @@ class Screen:
         self._spinner = Spinner("dots", style="yellow")
         self._caption = ""
         self._pull_shown_at: float | None = None
+        self._shows_review = False
 
-    def tell(self, caption: str, shows_pull: bool) -> None:
+    def tell(self, caption: str, view: View) -> None:
         self._caption = caption
-        self._pull_shown_at = self._console.get_time() if shows_pull else None
+        self._shows_review = view is View.REVIEW
+        self._pull_shown_at = self._console.get_time() if view is View.PULL else None
 
     def __rich__(self) -> Layout:
         width, height = self._console.size
         channel, backstage = Layout(self.channel(), ratio=5), Layout(self.backstage(), ratio=4)
+        if self._shows_review:
+            channel.update(self.review())
+            backstage.update(self._behind_the_review())
+            backstage.ratio = 2
         if self._pull_shown_at is not None:
             pull = looks.pull_request(self._office.patches[-1])
             seconds = self._console.get_time() - self._pull_shown_at
@@ -92,18 +108,40 @@ class Screen:
             if not (ticket := office.ticket(message)):
                 rows.append(looks.hanging(Text("··", "dim"), looks.decision(trigger)))
                 continue
-            lines: list[RenderableType] = [Text.assemble(looks.stage(ticket), "  ", looks.plain(ticket.title))]
-            is_roomy = self._console.width >= _SIDE_BY_SIDE_COLUMNS
-            steps = [step.text for step in office.records.steps if step.ticket_id == ticket.id]
-            if is_roomy:
-                lines += [_faint(line) for line in (looks.decision(trigger).plain, *steps)]
-            if ticket.stage in RUNNABLE:
-                doing = "" if is_roomy or not steps else steps[-1]
-                lines.append(looks.hanging(Text.assemble(self._spin()), _faint(doing)))
-            else:
-                lines.append(looks.plain(ticket.status))
-            rows.append(looks.hanging(Text(f"t{ticket.id}", "bold"), Group(*lines)))
-        return _pane("Behind the scenes · from the service's store", rows, "blue")
+            rows.append(self._ticket(ticket, looks.decision(trigger).plain))
+        return _pane(_BACKSTAGE, rows, "blue")
+
+    def review(self) -> Panel:
+        number = self._office.repo.pulls[-1].number
+        rows: list[RenderableType] = [looks.on_pull(seen, _LOGIN_COLUMNS) for seen in self._on_newest_pull()]
+        return _pane(f"GitHub · pull request #{number}", rows, "green")
+
+    def _on_newest_pull(self) -> list[Patch | Deed]:
+        number = self._office.repo.pulls[-1].number
+        return [seen for seen in self._office.on_github if seen.pull_number == number]
+
+    def _behind_the_review(self) -> Panel:
+        records, number = self._office.records, self._office.repo.pulls[-1].number
+        keys = [seen.key for seen in self._on_newest_pull() if isinstance(seen, Deed) and seen.author != HUSHFIX]
+        decided = dict.fromkeys(
+            looks.decision(records.decisions[key]).plain for key in keys if key in records.decisions
+        )
+        rows: list[RenderableType] = [looks.hanging(Text("··", "dim"), looks.plain(line)) for line in decided]
+        rows += [self._ticket(ticket) for ticket in records.tickets if ticket.pull_number == number]
+        return _pane(_BACKSTAGE, rows, "blue")
+
+    def _ticket(self, ticket: Ticket, *origin: str) -> RenderableType:
+        lines: list[RenderableType] = [Text.assemble(looks.stage(ticket), "  ", looks.plain(ticket.title))]
+        is_roomy = self._console.width >= _SIDE_BY_SIDE_COLUMNS
+        steps = [step.text for step in self._office.records.steps if step.ticket_id == ticket.id]
+        if is_roomy:
+            lines += [_faint(line) for line in (*origin, *steps)]
+        if ticket.stage in RUNNABLE:
+            doing = "" if is_roomy or not steps else steps[-1]
+            lines.append(looks.hanging(Text.assemble(self._spin()), _faint(doing)))
+        elif ticket.stage is not Stage.MERGED:
+            lines.append(looks.plain(ticket.status))
+        return looks.hanging(Text(f"t{ticket.id}", "bold"), Group(*lines))
 
     def _spin(self) -> Text:
         frame = self._spinner.render(self._console.get_time())

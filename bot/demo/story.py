@@ -3,13 +3,15 @@
 import asyncio
 
 from integrations.standins.model import Answer, Request, call
-from integrations.standins.model.script import Move, Script
+from integrations.standins.model.script import Move, Script, id_of
 
 SMALL_TALK = "anyone up for ramen at noon?"
 COMPLAINT = "ugh, another customer with exactly $50.00 in the cart got charged shipping. it's meant to be free from $50"
 RUMOUR = "I could swear SAVE10 takes off more than 10% sometimes"
 FIX_REQUEST = "receipts show $12.5 instead of $12.50, can you fix that?"
 QUESTION = "are coupon codes case-sensitive?"
+REVIEW = "Good, but a refund comes out as $-5.00. Please make that -$5.00."
+REVIEWED_LINE = "shop/receipt.py", 2
 
 _SHIPPING_END = "        self.assertEqual(shipping(8000), 0)\n"
 _SHIPPING_TEST = """
@@ -22,6 +24,12 @@ _RECEIPT_TEST = """\
         self.assertEqual(receipt({"Pot": 1250}), "Pot: $12.50\\nTotal: $12.50")
 
 """
+_REFUND_TEST = """\
+    def test_refund(self):
+        self.assertEqual(receipt({"Pot": -500}), "Pot: -$5.00\\nTotal: -$5.00")
+
+"""
+_RECEIPT_TESTS = "tests/test_receipt.py::ReceiptTest"
 
 
 def write_script(thinking_seconds: float, both_at_work: asyncio.Event) -> Script:
@@ -44,6 +52,20 @@ def write_script(thinking_seconds: float, both_at_work: asyncio.Event) -> Script
             return call("report", outcome=outcome, text=template.format(request.news.strip().splitlines()[-1]))
 
         return move
+
+    async def submit_again(request: Request) -> Answer:
+        await asyncio.sleep(thinking_seconds)
+        return call(
+            "submit",
+            title="Print amounts with two decimals, and the sign first",
+            problem="Receipts showed $12.50 as $12.5, and a refund of $5.00 as $-5.0.",
+            cause="`dollars` printed a float after the dollar sign.",
+            change="It always prints two decimals, and puts a minus before the dollar sign.",
+            summary="Refunds now print as -$5.00.",
+            tests=[f"{_RECEIPT_TESTS}::test_two_decimals", f"{_RECEIPT_TESTS}::test_refund"],
+            commit="Put a refund's minus before the dollar sign",
+            replies=[{"message": id_of(request, REVIEW), "text": "Done, with a test for a refund."}],
+        )
 
     script = Script()
     script.story(
@@ -86,9 +108,15 @@ def write_script(thinking_seconds: float, both_at_work: asyncio.Event) -> Script
                 cause="`dollars` printed a float, which drops trailing zeros.",
                 change="It always prints two decimals.",
                 summary="Fixed: amounts now always have two decimals.",
-                tests=["tests/test_receipt.py::ReceiptTest::test_two_decimals"],
+                tests=[f"{_RECEIPT_TESTS}::test_two_decimals"],
             )
         ),
+        # From here on it answers the review.
+        slowly(
+            _add_after("tests/test_receipt.py", _RECEIPT_START, _REFUND_TEST)
+            + call("edit_file", path="shop/receipt.py", old="${cents /", new="{'-' if cents < 0 else ''}${abs(cents) /")
+        ),
+        submit_again,
         title="Receipts drop a trailing zero",
     )
     script.story(

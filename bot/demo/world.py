@@ -117,6 +117,11 @@ class World:
     def is_running(self) -> bool:
         return self._process is not None and not self._reader.done()
 
+    @property
+    def pid(self) -> int:
+        assert self._process is not None
+        return self._process.pid
+
     async def until_ended(self) -> None:
         if self.is_running:
             await asyncio.wait([self._reader])
@@ -136,10 +141,12 @@ class World:
 
 
 @asynccontextmanager
-async def open_world(folder: Path, brain: Brain, **github_options: Any) -> AsyncIterator[World]:
+async def open_world(
+    folder: Path, brain: Brain, github_type: type[GitHubStandin] = GitHubStandin, **github_options: Any
+) -> AsyncIterator[World]:
     async with (
         SlackStandin() as slack,
-        GitHubStandin(folder / "github", **github_options) as github,
+        github_type(folder / "github", **github_options) as github,
         ModelStandin(brain) as model,
     ):
         world = World(folder, slack, github, model)

@@ -9,6 +9,7 @@ import pytest
 from bot.demo import story
 from bot.demo.projects import own_project
 from integrations.standins.model import call
+from integrations.standins.model.script import id_of
 
 LIVE = ("--live", "--model", "strong")
 COMMANDS = ("--setup", "", "--test", "python3 run_tests.py {targets} --junit {report}")
@@ -66,6 +67,42 @@ async def test_you_can_reply_in_the_thread_and_press_a_button(terminal, model, b
     assert "on <main> & no other" in model.asked("worker")[1].news
     assert "Type /approve or /reject" in demo.words
     assert ("Draft pull request #1" in demo.words) == (button == "approve")
+
+
+async def test_you_can_review_comment_and_merge_and_keep_the_newest_patch(terminal, model, shop):
+    texts = dict.fromkeys(("title", "problem", "cause", "change", "summary"), "Lower the fee")
+
+    def lower_again(request):
+        replies = [{"message": id_of(request, "lower still"), "text": "Now 290."}]
+        edit = call("edit_file", path="shop/shipping.py", old="390", new="290")
+        return edit + call("submit", tests=[], replies=replies, **texts)
+
+    model.brain.story(
+        "lower the fee",
+        call("edit_file", path="shop/shipping.py", old="490", new="390") + call("submit", tests=[], **texts),
+        lower_again,
+        lambda request: (
+            call("answer", message=id_of(request, "in cents?"), text="Yes, cents.") + call("report", outcome="nothing")
+        ),
+    )
+    mistakes = {
+        "/review #7 lower": "There is no open pull request #7.",
+        "/review shop/shipping.py:1": "Type your words after /review.",
+        "/comment nowhere.py:1 why?": "does not change nowhere.py, but shop/shipping.py.",
+        "/merge now": "/merge takes only a number",
+    }
+    review_round = ["/review shop/shipping.py:1 lower still", "/comment #1 in cents?", "/merge", "/merge"]
+
+    typed = ["@hushfix lower the fee", *mistakes, *review_round]
+    demo = await terminal.run(*LIVE, "--repo", shop.path, *COMMANDS, typed=typed)
+
+    assert demo.status == 0
+    assert all(note in demo.words for note in (*mistakes.values(), "There is no open pull request."))
+    assert "replied in the thread on shop/shipping.py:1 · GitHub, pull request #1 Now 290." in demo.words
+    assert "t1 answer m" in demo.words and "Hushfix commented · GitHub, pull request #1 Yes, cents." in demo.words
+    assert "t1 merged: lower the fee" in demo.words
+    subprocess.run(shlex.split(demo.output.splitlines()[-1]), check=True)
+    assert "FEE = 290" in (shop.path / "shop/shipping.py").read_text()
 
 
 async def test_what_people_and_models_write_stays_text(terminal, model):

@@ -21,6 +21,17 @@ STORY = [
     "Two mentions",
     "Pull request #2",
     "/acme/shop/pull/2",
+    "reviewer requested changes · GitHub, pull request #2",
+    "commented on shop/receipt.py:2",
+    "delivered by code to t",
+    "submit Put a refund's minus before the dollar sign",
+    "Pull request #2, updated",
+    "twice 2 tests passed",
+    "abs(cents)",
+    "Hushfix replied in the thread on shop/receipt.py:2 · GitHub, pull request #2 Done, with a test",
+    "merged into main",
+    "merged: Receipts drop a trailing zero",
+    "no Router call and no Slack message",
 ]
 
 
@@ -42,6 +53,7 @@ async def test_without_a_terminal_it_prints_the_story(terminal, sandbox, request
     replies = re.findall(r"(?m)^Hushfix +in (?:the thread of “(.{12}))?", demo.output)
     assert sorted(replies) == ["@Hushfix are", "@Hushfix rec", "ugh, another"]
     assert re.findall(r"t[34] (working|completed|needs review):", demo.words)[:2] == ["working", "working"]
+    assert demo.words.count("Pull request #2") == 2
     assert "\x1b" not in demo.output
     assert list(terminal.temporary.iterdir()) == []
 
