@@ -10,7 +10,11 @@ import statistics
 from contextlib import ExitStack
 
 from bench import measures
-from bench.subjects import bare_bolt, hushfix
+from bench.follow_ups import follow_ups
+from bench.meter import MeteredGitHub
+from bench.polling import MOST_SAMPLES, PULLS, SHORTEST_WINDOW, TOKEN_CHANGES_AN_HOUR, Polling
+from bench.stopping import stop_to_last_process
+from bench.subjects import add_repo, bare_bolt, hushfix
 from integrations.standins.model.script import Script
 from tests import podman
 from tests.postgres import running_postgres
@@ -36,11 +40,13 @@ def milliseconds(times: list[float]) -> tuple[float, float]:
 
 
 class Bench:
-    def __init__(self, stack: ExitStack, seed: int, scale: float) -> None:
+    def __init__(self, stack: ExitStack, options: argparse.Namespace) -> None:
         self._stack = stack
         self._postgres = stack.enter_context(running_postgres())
-        self._seed = seed
-        self._scale = scale
+        self._seed: int = options.seed
+        self._scale: float = options.scale
+        self._window: float = options.window
+        self._pushes_base: bool = options.base_push
 
     def _url(self, database: str) -> str | None:
         return self._postgres.new_database() if database == "PostgreSQL" else None
@@ -83,29 +89,78 @@ class Bench:
             sandboxes["Podman"] = {"kind": "docker", "docker_host": engine.host, "image": engine.image}
         cases = [*itertools.product(sandboxes, (100, 10_000), DATABASES[:1]), ("bubblewrap", 100, DATABASES[1])]
         for sandbox, size, database in cases:
-            rng, script = random.Random(self._seed), Script()
-            files = {f"part{n % 100}/file{n}.py": f"value = {rng.random()}\n" * 40 for n in range(size)}
+            script = Script()
             async with hushfix(self._url(database), TRANSPORTS[0], script) as world:
-                await world.github.add_repo("acme/api", files)
-                world.config["repos"]["acme/api"] = {"test": "pytest {targets} --junitxml={report}"}
+                await add_repo(world, random.Random(self._seed), size)
                 world.config["sandbox"] = sandboxes[sandbox]
                 await world.start()
                 first, *times = await measures.mention_to_first_command(world, script, self._count(20))
             row(sandbox, f"{size:,}", database, *(f"{time:,.0f}" for time in (first * 1000, *milliseconds(times))))
 
+    async def follow_up(self) -> None:
+        table("Follow-up to the Worker's model request, ms", "Worker", "From", "Database", "Samples", "Median", "p95")
+        for database in DATABASES:
+            script = Script()
+            async with hushfix(self._url(database), TRANSPORTS[0], script) as world:
+                cases = await follow_ups(world, script, random.Random(self._seed), self._count)
+            for case, times in cases.items():
+                row(*case, database, len(times), *(f"{time:.1f}" for time in milliseconds(times)))
+
+    async def stop(self) -> None:
+        table("Stop to the sandbox's last process gone, ms", "Database", "Samples", "Processes", "Median", "Longest")
+        for database in DATABASES:
+            script = Script()
+            async with hushfix(self._url(database), TRANSPORTS[0], script) as world:
+                stops = await stop_to_last_process(world, script, random.Random(self._seed), self._count(8))
+            times = [stop.seconds * 1000 for stop in stops]
+            processes = min(stop.processes for stop in stops)
+            row(database, len(times), processes, f"{statistics.median(times):.0f}", f"{max(times):.0f}")
+
+    async def polling(self) -> None:
+        script = Script()
+        async with hushfix(None, TRANSPORTS[0], script, MeteredGitHub) as world:
+            polling = await Polling.start(world, script, random.Random(self._seed))
+            title = f"Polling alone, {PULLS} open pull requests"
+            table(f"{title}: until the Worker's model has it, s", "What", "Samples", "Median", "p95", "Longest")
+            for kind, times in (await polling.delays(min(self._count(MOST_SAMPLES), MOST_SAMPLES))).items():
+                row(kind, len(times), *(f"{time / 1000:.1f}" for time in milliseconds(times)), f"{max(times):.1f}")
+            window = await polling.window(self._window)
+            base_push = await polling.cost_of_a_base_push() if self._pushes_base else None
+        table(f"{title}: requests", "Figure", "Number")
+        row("Answered comments an hour, and as many reviews with a push and a CI run", f"{3600 / window.seconds:.0f}")
+        row(f"Counted in the window of {window.seconds:.0f} s", window.counted)
+        row("Of those, unchanged answers read again after its one token change", window.read_again)
+        row(f"Counted an hour, with {TOKEN_CHANGES_AN_HOUR} token changes", f"{window.counted_an_hour:,.0f}")
+        row("Counted an hour, if the token changed in every window", f"{window.counted * 3600 / window.seconds:,.0f}")
+        row("All API requests a minute, 304s included", f"{window.requests * 60 / window.seconds:.0f}")
+        if base_push is not None:
+            row("Counted for one push to the base branch, after the window", base_push)
+        table(f"{title}: the window's answers other than 304", "Request", "Times")
+        for request, times in window.answered.most_common():
+            row(f"`{request}`", times)
+
 
 def main() -> None:
-    parts = ("reaction", "intake", "command")
+    parts = ("reaction", "intake", "command", "follow-up", "stop", "polling")
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument("--only", choices=parts, action="append")
+    parser.add_argument("--only", choices=parts, action="append", help="a measure to take; may be repeated")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--scale", type=float, default=1, help="a factor on the number of samples")
+    parser.add_argument(
+        "--window",
+        type=float,
+        default=SHORTEST_WINDOW,
+        help="the seconds over which polling's requests are counted. They hold one comment and one review",
+    )
+    parser.add_argument("--base-push", action="store_true", help="after polling, count what a push to the base costs")
     options = parser.parse_args()
+    if options.window < SHORTEST_WINDOW:
+        parser.error(f"--window must be at least {SHORTEST_WINDOW}, or part of a token change's cost is missed")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, seed {options.seed}.")
     with ExitStack() as stack:
-        bench = Bench(stack, options.seed, options.scale)
+        bench = Bench(stack, options)
         for part in options.only or parts:
-            asyncio.run(getattr(bench, part)())
+            asyncio.run(getattr(bench, part.replace("-", "_"))())
 
 
 main()
