@@ -142,7 +142,7 @@ async def _unless(harmless_code: str, call: Awaitable[object]) -> None:
     try:
         await call
     except SlackRefused as refusal:
-        if refusal.code != harmless_code:
+        if refusal.code not in (harmless_code, "message_not_found"):  # It may have been deleted.
             raise
 
 

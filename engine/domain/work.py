@@ -26,6 +26,9 @@ class Outcome(StrEnum):
     FAILED = "failed"
 
 
+WITH_A_WORKER = frozenset({Outcome.ACCEPTED, Outcome.ATTACHED, Outcome.DELIVERED})
+
+
 @dataclass(frozen=True, slots=True)
 class StoredTrigger:
     """A Trigger with its Thread and its Decision."""
@@ -120,7 +123,7 @@ class Ticket:
     last_heard: int | None
     """The Trigger that last gave it something to do. A result that is owed to nobody goes there."""
     halted_by: int
-    """The Trigger that last stopped or held it. An older request cannot undo that."""
+    """The Trigger that has stopped or held it, or 0. An older request cannot undo that."""
     has_asked: bool
     """Its question or plan still waits for an answer."""
     subject_pull: int | None
@@ -131,7 +134,7 @@ class Ticket:
     closed_reads: int
     """How often its Worker was shown something that is not public."""
     cleared_reads: int
-    """How many of those came before the last Approval."""
+    """How many of those came before the last Approval of a whole Submission."""
 
     @property
     def has_open_pull(self) -> bool:

@@ -44,7 +44,7 @@ async def deliver(
     takers: list[Ticket] = []
     for subscriber in in_order:
         ticket = subscriber.ticket
-        if not services.policy.reads(ticket.audience, trigger.audience):
+        if ticket.repo not in services.repos or not services.policy.reads(ticket.audience, trigger.audience):
             continue
         if trigger.sender_kind is SenderKind.SYSTEM and ticket.owns_pull_of(trigger):
             done = await care.on_event(services, tx, ticket, trigger)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from engine.domain.policy import Strength
 from engine.domain.source import Event, Trigger
-from engine.domain.work import ENDED, LISTENING, Outcome, Priority, Stage, StoredTrigger
+from engine.domain.work import ENDED, LISTENING, WITH_A_WORKER, Outcome, Priority, Stage, StoredTrigger
 from engine.services import Services
 from engine.store import agents, debts, tickets, triggers
 from engine.store.database import Transaction
@@ -41,7 +41,7 @@ async def amend(services: Services, tx: Transaction, now: Trigger, known: Stored
         return False
     if strength is Strength.EXPLICIT and not known.is_request and known.event is not Event.REVIEW:
         return is_same_audience and (is_fresh or known.outcome is not Outcome.FETCHED)
-    if known.ticket_id:
+    if known.ticket_id and known.outcome in WITH_A_WORKER:
         suffix = uuid.uuid4().hex if is_same_audience else hashlib.sha256(now.text.encode()).hexdigest()
         edit = replace(now, key=f"{now.key}|edit:{suffix}", event=Event.EDIT, is_reply=True, sent_at=time.time())
         if not await triggers.known(tx, edit.key):
@@ -51,7 +51,7 @@ async def amend(services: Services, tx: Transaction, now: Trigger, known: Stored
 
 async def _correct(services: Services, tx: Transaction, ticket_id: int, edit: Trigger, may_resume: bool) -> None:
     ticket = await tickets.get(tx, ticket_id)
-    resumes = may_resume and ticket.stage in (Stage.COMPLETED, Stage.BLOCKED)
+    resumes = may_resume and ticket.repo in services.repos and ticket.stage in (Stage.COMPLETED, Stage.BLOCKED)
     if not services.policy.reads(ticket.audience, edit.thread.audience) or (ticket.stage in ENDED and not resumes):
         return
     strength = Strength.EXPLICIT if resumes else Strength.INFERRED

@@ -219,7 +219,7 @@ class Desk:
                 known = await tickets.pull_urls(tx, self._viewer, links) | pull_links(first.trigger.text)
                 text = drop_unknown_pull_links(text, known)
             if first.report:
-                await reports.tell(self._services, tx, first.report, text, only_in_chat=True)
+                await reports.tell_in_chat(self._services, tx, first.report, text)
                 return
             await speech.say(
                 self._services, tx, first.trigger, text, audience=self._audience, pays=[i.trigger.id for i in items]

@@ -8,6 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from engine.domain.source import Mark
+from engine.domain.work import StoredTrigger
+from engine.store import triggers
 from engine.store.database import Reader, Transaction
 from engine.store.tables import debts
 
@@ -50,3 +52,7 @@ async def open_for(reader: Reader, ticket_id: int, only_unpaid: bool = False) ->
 
 async def count_unpaid(reader: Reader) -> int:
     return int(await reader.value(sa.select(sa.func.count()).where(debts.c.paid_at.is_(None))))
+
+
+async def requests_of(reader: Reader, ticket_id: int) -> list[StoredTrigger]:
+    return list((await triggers.by_ids(reader, await open_for(reader, ticket_id))).values())

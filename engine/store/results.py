@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from engine.domain.source import Attachment
-from engine.domain.work import Approval, ApprovalState, Save, Submission
+from engine.domain.work import Approval, ApprovalKind, ApprovalState, Save, Submission
 from engine.store.database import Reader, Transaction
 from engine.store.tables import approvals, base_results, files, saves, submissions
 
@@ -77,3 +77,13 @@ async def cached_base_results(reader: Reader, key: str) -> dict[str, str] | None
 
 async def cache_base_results(tx: Transaction, key: str, results: dict[str, str]) -> None:
     await tx.execute(tx.upsert(base_results).values(key=key, results=results).on_conflict_do_nothing())
+
+
+async def newest_plan(reader: Reader, ticket_id: int) -> Approval | None:
+    query = sa.select(approvals).where(approvals.c.ticket_id == ticket_id, approvals.c.kind == ApprovalKind.PLAN)
+    return await reader.record(Approval, query.order_by(approvals.c.id.desc()).limit(1))
+
+
+async def submissions_of(reader: Reader, ticket_id: int) -> list[Submission]:
+    query = sa.select(submissions).where(submissions.c.ticket_id == ticket_id)
+    return await reader.records(Submission, query.order_by(submissions.c.id))

@@ -84,13 +84,12 @@ async def _carry_out(services: Services, tx: Transaction, approval: Approval) ->
             await tickets.update(tx, ticket.id, cleared_reads=max(ticket.cleared_reads, submission.closed_reads))
             await publishing.enqueue(services, tx, await tickets.mandate(tx, ticket.id), submission.id)
         case ApprovalKind.POST:
-            await tickets.update(tx, ticket.id, cleared_reads=max(ticket.cleared_reads, action["closed_reads"]))
             await reports.post_cleared(services, tx, ticket, await triggers.get(tx, action["place"]), action["words"])
         case ApprovalKind.PLAN:
             await agents.put(tx, worker_of(ticket.id), notice="Your plan is approved. Carry it out.")
             await tickets.update(tx, ticket.id, has_asked=False)
             await inboxes.wake(services, tx, ticket.id, Priority.FOLLOW_UP)
-            for request in (await triggers.by_ids(tx, await debts.open_for(tx, ticket.id))).values():
+            for request in await debts.requests_of(tx, ticket.id):
                 await speech.show_mark(services, tx, request, Mark.WORKING)
         case ApprovalKind.PASS:
             request = await triggers.get(tx, action["trigger"])

@@ -1,9 +1,10 @@
 """Looking after a pull request: what each fact about it leads to."""
 
 from engine.domain.agents import worker_of
+from engine.domain.policy import Strength
 from engine.domain.source import Event, Mark
 from engine.domain.wording import counted, one_line
-from engine.domain.work import LISTENING, RUNNABLE, Priority, Stage, StoredTrigger, Ticket
+from engine.domain.work import LISTENING, PULL_ENDED, RUNNABLE, Priority, Stage, StoredTrigger, Ticket
 from engine.services import Services
 from engine.store import agents, debts, results, tickets, triggers
 from engine.store.database import Transaction
@@ -16,17 +17,19 @@ async def on_event(services: Services, tx: Transaction, ticket: Ticket, trigger:
         await pull_ended(services, tx, ticket, Stage(trigger.event))
         return "its pull request has ended"
     if trigger.event is Event.REOPENED and ticket.stage is Stage.CLOSED:
-        await stages.move(services, tx, ticket.id, Stage.NEEDS_REVIEW, status="Its pull request was reopened.")
+        stage = Stage.HELD if ticket.halted_by else Stage.NEEDS_REVIEW
+        await stages.move(services, tx, ticket.id, stage, status="Its pull request was reopened.")
         return "its pull request is open again"
-    if ticket.stage not in LISTENING:
-        return f"the Ticket is {ticket.stage}"
+    if ticket.stage in PULL_ENDED:
+        return f"its pull request is {ticket.stage}"
     ours = await results.submitted_heads(tx, ticket.id)
-    if trigger.details.commit not in ours:
-        if trigger.event is Event.PUSH:
-            await inboxes.add_context(tx, ticket, trigger.id)
-        return "a person's commit, which Hushfix does not repair unasked"
-    if trigger.event is Event.PUSH or trigger.details.commit not in (ticket.tip, ours[0]):
+    is_ours = trigger.details.commit in ours
+    if is_ours and (trigger.event is Event.PUSH or trigger.details.commit not in (ticket.tip, ours[0])):
         return "Hushfix's own push, or about a commit that it has replaced"
+    if not is_ours or ticket.stage not in LISTENING:
+        # It comes only once, and the Worker needs it if someone asks later.
+        await inboxes.add_context(tx, ticket, trigger.id)
+        return f"the Ticket is {ticket.stage}" if is_ours else "about a person's commit, which is not repaired unasked"
     if trigger.details.failed_before:
         text = f"The check “{one_line(trigger.details.check, 80)}” fails on the base branch too, so I leave it alone."
         once = f"failed-before:t{ticket.id}:{trigger.details.check}"
@@ -52,9 +55,21 @@ async def _repair(services: Services, tx: Transaction, ticket: Ticket, trigger: 
         await agents.put(tx, worker_of(ticket.id), trigger_id=trigger.id)
     else:
         await inboxes.add_task(tx, ticket, trigger)
+        await _restore_silence(services, tx, ticket)
     is_silent = (await tickets.mandate(tx, ticket.id)).is_silent
     await inboxes.wake(services, tx, ticket.id, Priority.UNASKED if is_silent else Priority.REQUEST)
     return "to be repaired"
+
+
+async def _restore_silence(services: Services, tx: Transaction, ticket: Ticket) -> None:
+    """A review of a silent fix asks for one change. It does not lift the bar for those that nobody asks for."""
+    granted = await tickets.all_mandates(tx, ticket.id)
+    origins = await triggers.by_ids(tx, [mandate.trigger_id for mandate in granted])
+    is_only_reviewed = all(m.is_silent or ticket.owns_pull_of(origins[m.trigger_id]) for m in granted)
+    if is_only_reviewed and not granted[0].is_silent and not await debts.open_for(tx, ticket.id):
+        await mandates.grant(services, tx, ticket, origins[granted[-1].trigger_id], Strength.INFERRED)
+        notice = "Nobody has asked for this repair, so the limits of unasked work apply again."
+        await inboxes.add_context(tx, ticket, notice=notice)
 
 
 async def _give_up_on_ci(
@@ -77,7 +92,7 @@ async def pull_ended(services: Services, tx: Transaction, ticket: Ticket, stage:
     if stage is Stage.MERGED:
         await tickets.update(tx, ticket.id, workspace=None)
     await inboxes.return_unread(services, tx, ticket.id)
-    for request in (await triggers.by_ids(tx, await debts.open_for(tx, ticket.id))).values():
+    for request in await debts.requests_of(tx, ticket.id):
         await agents.remove_trigger(tx, request.id, [worker_of(ticket.id)])
         if stage is Stage.MERGED or not request.is_request:
             await inboxes.back_to_gate(services, tx, request)

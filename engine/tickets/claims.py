@@ -35,7 +35,8 @@ async def check_threads(services: Services, ticket: Ticket, mandate: Mandate) ->
     """Raises `Lapsed` if someone has claimed the bug, perhaps before the Ticket was there to hear it."""
     async with services.database.read() as reader:
         origin = await triggers.get(reader, mandate.trigger_id)
-        said = [] if origin.is_reply else await triggers.next_in_channel(reader, ticket.audience, origin, limit=1)
+        is_top_level = services.is_chat(origin.key) and not origin.is_reply
+        said = await triggers.next_in_channel(reader, ticket.audience, origin, limit=1) if is_top_level else []
         for thread_id in await subscriptions.threads_of(reader, ticket.id, only_owned=True):
             said += await triggers.in_thread(reader, ticket.audience, thread_id, limit=100)
     for trigger in said:

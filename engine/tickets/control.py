@@ -25,6 +25,8 @@ async def stop(
 ) -> None:
     """`unrouted` would become work in a moment, if the Router got to it."""
     owed = {ticket.id: await silence(services, tx, ticket, f"Stopped on request (m{by.id}).") for ticket in stopped}
+    for ticket in stopped:
+        await tickets.update(tx, ticket.id, halted_by=by.id)
     for trigger in unrouted:
         await agents.remove_trigger(tx, trigger.id, [router_of(trigger.audience)])
         await triggers.decide(tx, trigger.id, Outcome.IGNORED, f"stopped by m{by.id}", services.policy_version)
@@ -52,7 +54,9 @@ async def hold(services: Services, tx: Transaction, held: Sequence[Ticket], by: 
     owed = {}
     for ticket in held:
         await inboxes.hold_back(services, tx, ticket.id, "Your last submission was not published.")
-        await life.cut_short(services, tx, ticket.id, Stage.HELD, status=f"Held on request (m{by.id}).")
+        await life.cut_short(
+            services, tx, ticket.id, Stage.HELD, status=f"Held on request (m{by.id}).", halted_by=by.id
+        )
         owed[ticket.id] = set(await debts.open_for(tx, ticket.id))
     fact = "I push nothing until you mention me with “release”, and then go on from whatever the branch holds."
     await _confirm(services, tx, by, held, owed, "Holding", fact, Mark.HELD)
@@ -63,7 +67,7 @@ async def release(services: Services, tx: Transaction, released: Sequence[Ticket
         await agents.put(tx, worker_of(ticket.id), notice=_RELEASED)
         await tickets.update(tx, ticket.id, status="Released.")
         await inboxes.wake(services, tx, ticket.id, Priority.FOLLOW_UP)
-        for request in (await triggers.by_ids(tx, await debts.open_for(tx, ticket.id))).values():
+        for request in await debts.requests_of(tx, ticket.id):
             await speech.show_mark(services, tx, request, Mark.WORKING)
     await _confirm(services, tx, by, released, {}, "Going on with", "", Mark.DONE)
 
@@ -82,8 +86,6 @@ async def _confirm(
     names = ", ".join(f"t{ticket.id}" for ticket in done)
     await triggers.decide(tx, by.id, Outcome.ANSWERED, f"{verb.lower()} {names}", services.policy_version)
     await debts.update(tx, [by.id], closing=True)
-    for ticket in done:
-        await tickets.update(tx, ticket.id, halted_by=by.id)
     askers = [by, *(await triggers.by_ids(tx, set().union(*owed.values()))).values()]
     for key in dict.fromkeys(asker.reply_key for asker in askers):
         here = [asker for asker in askers if asker.reply_key == key]

@@ -7,7 +7,7 @@ import structlog
 from engine.domain.source import Mark
 from engine.domain.work import RUNNABLE, Stage, Ticket
 from engine.services import Services
-from engine.store import debts, results, tickets, triggers
+from engine.store import debts, results, tickets
 from engine.store.database import Transaction
 from engine.tickets import life, speech, stages
 
@@ -35,7 +35,7 @@ async def expire(services: Services, tx: Transaction, ticket: Ticket) -> None:
         return
     await life.cut_short(services, tx, ticket.id, Stage.EXPIRED, status=f"Expired. Before that: {ticket.status}")
     unpaid = await debts.open_for(tx, ticket.id, only_unpaid=True)
-    for request in (await triggers.by_ids(tx, await debts.open_for(tx, ticket.id))).values():
+    for request in await debts.requests_of(tx, ticket.id):
         if request.id in unpaid:
             text = "This has waited too long, so I have not done it. Mention me if you still want it."
             await speech.say(services, tx, request, text, pays=[request.id], mark=Mark.FAILED)

@@ -3,9 +3,9 @@
 from engine.domain.agents import router_of, triage_of, worker_of
 from engine.domain.policy import Mode
 from engine.domain.source import Event, Mark
-from engine.domain.work import LISTENING, Outcome, Priority, Stage, StoredTrigger, Ticket
+from engine.domain.work import LISTENING, ApprovalKind, Outcome, Priority, Stage, StoredTrigger, Ticket
 from engine.services import Services
-from engine.store import agents, debts, subscriptions, tickets, triggers
+from engine.store import agents, debts, results, subscriptions, tickets, triggers
 from engine.store.database import Transaction
 from engine.tickets import approvals, speech, stages
 
@@ -28,10 +28,13 @@ async def add_task(tx: Transaction, ticket: Ticket, trigger: StoredTrigger) -> N
 
 
 async def make_owed(services: Services, tx: Transaction, ticket: Ticket, trigger: StoredTrigger) -> None:
-    """The Ticket has to answer it, and publishes nothing that it made before it had read it."""
+    """The Ticket has to answer it. What it made before reading it is published only if a person approves."""
     await debts.update(tx, [trigger.id], ticket_id=ticket.id)
     await speech.show_mark(services, tx, trigger, Mark.WORKING)
-    await hold_back(services, tx, ticket.id)
+    is_silent = (await tickets.mandate(tx, ticket.id)).is_silent
+    awaited = {approval.kind for approval in await results.open_approvals(tx, ticket.id)}
+    if is_silent or awaited.isdisjoint((ApprovalKind.PUBLISH, ApprovalKind.PLAN)):
+        await hold_back(services, tx, ticket.id)
 
 
 async def hold_back(services: Services, tx: Transaction, ticket_id: int, notice: str = _HELD_BACK) -> None:
@@ -50,7 +53,7 @@ async def wake(services: Services, tx: Transaction, ticket_id: int, priority: Pr
         priority = max(priority, Priority.REQUEST)  # A word more does not turn new work into a follow-up.
     if ticket.stage is Stage.QUEUED:
         priority = min(priority, Priority(ticket.priority))
-    await stages.move(services, tx, ticket_id, Stage.QUEUED, priority=priority, environment_failed=False)
+    await stages.move(services, tx, ticket_id, Stage.QUEUED, priority=priority, environment_failed=False, halted_by=0)
 
 
 async def has_begun(tx: Transaction, ticket: Ticket) -> bool:

@@ -72,7 +72,7 @@ async def fail(
     if not is_silent:
         owed = await debts.open_for(tx, ticket_id)
         failure = Report(ticket_id, ReportKind.FAILURE, reason, reports.nothing_published(ticket), owed, heard(ticket))
-        await reports.tell(services, tx, failure, reason)
+        await reports.tell_of_failure(services, tx, failure)
 
 
 def heard(ticket: Ticket) -> list[int]:

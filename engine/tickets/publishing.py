@@ -12,7 +12,7 @@ from engine.domain.wording import one_line
 from engine.domain.work import ApprovalKind, ApprovalState, Mandate, Priority, Save, Stage, Submission, Ticket
 from engine.outbox import Conclusion
 from engine.services import Services
-from engine.store import agents, debts, results, tickets, triggers
+from engine.store import agents, debts, results, tickets
 from engine.store.database import Reader, Transaction
 from engine.store.effects import Effect
 from engine.tickets import approvals, care, claims, inboxes, landing, life, mandates, pauses, speech
@@ -45,8 +45,8 @@ async def publish(services: Services, effect: Effect) -> Conclusion | None:
         if effect.created_at < time.time() - _PATIENCE_SECONDS:
             return publication.refusal(str(error))
         async with services.database.write() as tx:
-            waiting = await triggers.by_ids(tx, await debts.open_for(tx, ticket.id))
-            await speech.tell_of_outage(services, tx, error, effect.attempts - 1, list(waiting.values()))
+            waiting = await debts.requests_of(tx, ticket.id)
+            await speech.tell_of_outage(services, tx, error, effect.attempts - 1, waiting)
         raise
 
 

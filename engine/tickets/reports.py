@@ -31,10 +31,27 @@ async def pass_on(services: Services, tx: Transaction, report: Report, is_cleare
         await services.runtime.wake(tx, router_of(ticket.audience))
 
 
-async def tell(services: Services, tx: Transaction, report: Report, text: str, only_in_chat: bool = False) -> None:
-    """For the Router's version of a report, or for code's own."""
-    found = [place for place in await places(tx, report) if services.is_chat(place.key) or not only_in_chat]
+async def tell_in_chat(services: Services, tx: Transaction, report: Report, text: str) -> None:
+    """For the Router's version of a report."""
+    found = [place for place in await places(tx, report) if services.is_chat(place.key)]
     await _post(services, tx, await tickets.get(tx, report.ticket_id), report, text, found, is_cleared=False)
+
+
+async def tell_of_failure(services: Services, tx: Transaction, failure: Report) -> None:
+    """For code's own words. Where the reason would need an Approval, it goes to the Ticket's home instead."""
+    ticket = await tickets.get(tx, failure.ticket_id)
+    found = await places(tx, failure)
+    guarded = [place for place in found if not services.is_chat(place.key) and await _reasons_to_ask(tx, ticket, place)]
+    await _post(services, tx, ticket, failure, "I have not been able to do this.", guarded, is_cleared=True)
+    told = [place for place in found if place not in guarded]
+    home, origin = await mandates.at_home(tx, ticket)
+    if guarded and services.is_chat(origin.key) and not home.is_silent:
+        told.append(origin)
+    await _post(services, tx, ticket, failure, failure.text, told, is_cleared=True)
+
+
+async def _reasons_to_ask(reader: Reader, ticket: Ticket, place: StoredTrigger) -> list[str]:
+    return await mandates.reasons_to_ask(reader, ticket, ticket.closed_reads, is_public=place.audience == PUBLIC)
 
 
 async def places(reader: Reader, report: Report) -> list[StoredTrigger]:
@@ -59,7 +76,7 @@ async def _post(
 ) -> None:
     for key in dict.fromkeys(place.reply_key for place in found):
         here = [place for place in found if place.reply_key == key]
-        pays = [place.id for place in here if place.id in report.pays]
+        pays = sorted({place.id for place in here if place.id in report.pays})
         place = next((place for place in here if place.id in pays), here[-1])
         mark = _MARK_OF.get(report.kind, Mark.DONE)
         words: dict[str, Any] = {"text": text, "fact": report.fact, "pays": pays, "mark": mark}
@@ -89,8 +106,7 @@ async def _post_on_forge(
     else:
         words |= {"text": "\n\n".join([words["text"], *notes]), "notes": []}
         notes = []
-    reasons = await mandates.reasons_to_ask(tx, ticket, ticket.closed_reads, is_public=place.audience == PUBLIC)
-    if is_cleared or not reasons:
+    if is_cleared or not (reasons := await _reasons_to_ask(tx, ticket, place)):
         await post_cleared(services, tx, ticket, place, words)
         return
     await debts.update(tx, words["pays"], closing=words["mark"] is not Mark.ASKED)
@@ -99,7 +115,7 @@ async def _post_on_forge(
         ApprovalKind.POST,
         f"May I post the reply in the file above at {place.url}? I ask because {' and '.join(reasons)}.",
         "\n\n".join([words["text"], *notes, words["fact"], *attached]).strip(),
-        action={"place": place.id, "words": words, "closed_reads": ticket.closed_reads},
+        action={"place": place.id, "words": words},
     )
     await approvals.ask_requester(services, tx, ticket, question)
 

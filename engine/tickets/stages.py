@@ -25,7 +25,7 @@ _NEXT = {
     Stage.BLOCKED: {Stage.QUEUED, Stage.HELD, Stage.STOPPED, Stage.EXPIRED, *PULL_ENDED},
     Stage.HELD: {Stage.QUEUED, Stage.STOPPED, Stage.EXPIRED, *PULL_ENDED},
     **{ended: {Stage.QUEUED, *PULL_ENDED} for ended in ENDED - PULL_ENDED},
-    Stage.CLOSED: {Stage.NEEDS_REVIEW, Stage.MERGED},
+    Stage.CLOSED: {Stage.NEEDS_REVIEW, Stage.HELD, Stage.MERGED},
     Stage.MERGED: set(),
 }
 

@@ -19,6 +19,9 @@ class Subject:
     pull: PullRequest
     merge_base: str
 
+    def diff_command(self, head: str) -> str:
+        return f"git diff {self.merge_base[:12]} {head[:12]}"
+
 
 @dataclass(frozen=True)
 class Position:
@@ -55,10 +58,9 @@ async def look(services: Services, ticket: Ticket, branch: str) -> tuple[str | N
     if not submitted or not (remote := await mirror.fetch_if_any(branch)):
         return None, ticket.tip
     # A push may have landed without our hearing of it.
-    for head in submitted:
-        if remote == ticket.tip or (ticket.tip and await mirror.includes(ticket.tip, head)):
-            break
-        if await mirror.includes(remote, head):
+    for head in submitted if remote != ticket.tip else ():
+        is_newer = not ticket.tip or await mirror.includes(head, ticket.tip)
+        if is_newer and await mirror.includes(remote, head):
             return remote, head
     return remote, ticket.tip
 
@@ -78,35 +80,40 @@ class CatchUp:
         mirror, before = self._mirror, self._before
         pull = await self._services.forge.pull(before.repo, before.subject_pull) if before.subject_pull else None
         pull = pull if pull and pull.state == "open" else None
-        remote, tip = await look(self._services, before, self._branch)
-        self._ticket = replace(before, tip=tip)
-        is_published = bool(remote or tip)
-        has_base = bool(before.base and await mirror.has(before.base))
-        follows_base = may_move and not is_published and not before.submission_id
-        newest = await self._fetch_base(pull, is_published) if follows_base or not has_base else None
-        self._ticket = replace(self._ticket, base=before.base or newest)
+        newest = None
+        if not (before.base and await mirror.has(before.base)):
+            newest = await self._fetch_base(pull, is_published=before.pull_number is not None)
+            self._ticket = replace(self._ticket, base=before.base or newest)
         async with self._run.database.read() as reader:
             save = await results.save(reader, before.id)
         if save and not await mirror.has(save.head):
             await mirror.take(save.pack)
         self._work = save.head if save else None
+        remote, tip = await look(self._services, before, self._branch)
+        self._ticket = replace(self._ticket, tip=tip)
+        is_published = bool(remote or tip)
 
         if may_move and remote and remote != tip:
             await self._merge_branch(remote)
-        if may_move and is_published and before.must_merge_base:
-            await self._merge_base(await self._fetch_base(pull, is_published))
-        elif follows_base and newest:
-            await self._merge_base(newest)
-        await self._store(save, may_move)
-
+        if may_move and (before.must_merge_base or not (is_published or before.submission_id)):
+            await self._merge_base(newest or await self._fetch_base(pull, is_published), is_published)
         base = self._ticket.base
         assert base is not None
-        start, is_behind = self._work or base, bool(remote) and remote != self._ticket.tip
-        if not before.subject_pull:
-            return Position(self._ticket, start, base, None, is_behind)
-        trusted = await self._fetch(await self._usual_base())
-        merge_base = pull and await mirror.merge_base(base, await self._fetch(pull.base))
-        return Position(self._ticket, start, trusted, Subject(pull, merge_base or base) if pull else None, is_behind)
+        subject, trusted = None, base
+        if before.subject_pull:
+            trusted = await self._fetch(await self._usual_base())
+        if pull:
+            subject = Subject(pull, await mirror.merge_base(base, await self._fetch(pull.base)) or base)
+            if before.base not in (None, base):
+                self._notices.append(
+                    f"#{pull.number} has new commits. `{subject.diff_command(base)}` shows its change now."
+                )
+        await self._store(save, may_move)
+
+        # The code of a pull request that was closed meanwhile must not be built on.
+        is_orphaned = before.subject_pull is not None and not pull and not may_move and not is_published
+        is_behind = is_orphaned or (bool(remote) and remote != self._ticket.tip)
+        return Position(self._ticket, self._work or base, trusted, subject, is_behind)
 
     async def _usual_base(self) -> str:
         repo = self._ticket.repo
@@ -136,17 +143,17 @@ class CatchUp:
         assert base is not None
         since = tip or base
         tree, conflicts = await mirror.merge(self._work or base, remote, since)
-        # They may have merged the base in, or rebased onto it.
-        theirs = await mirror.merge_base(remote, await self._fetch_base(None, is_published=True))
-        base = theirs if theirs and not await mirror.includes(base, theirs) else base
-        self._ticket = replace(self._ticket, base=base, tip=remote)
-        await self._keep(
-            tree,
-            conflicts,
-            f"A person has pushed to your branch:\n{await mirror.log(since, remote)}\nKeep their changes.",
-        )
+        # The base is now theirs: they may have merged a newer one in, rebased, or dropped a merge of ours.
+        theirs = await mirror.merge_base(remote, await self._fetch_base(None, is_published=True)) or base
+        self._ticket = replace(self._ticket, base=theirs, tip=remote)
+        news = f"A person has pushed to your branch:\n{await mirror.log(since, remote)}\nKeep their changes."
+        await self._keep(tree, conflicts, news)
+        # The files also hold a newer base that was merged in but never pushed.
+        if not await mirror.includes(since, base) and not await mirror.includes(theirs, base):
+            await self._merge_base(base, is_published=True)
 
-    async def _merge_base(self, newest: str) -> None:
+    async def _merge_base(self, newest: str, is_published: bool) -> None:
+        """Unpublished work is moved onto it. A branch gets a true merge, which undoes none of its ancestors."""
         base = self._ticket.base
         assert base is not None
         if newest == base:
@@ -154,7 +161,10 @@ class CatchUp:
         self._ticket = replace(self._ticket, base=newest)
         news = f"Your base has moved on to {newest[:10]}."
         if self._work:
-            await self._keep(*await self._mirror.merge(self._work, newest, base), news)
+            since = await self._mirror.merge_base(self._work, newest) if is_published else None
+            await self._keep(*await self._mirror.merge(self._work, newest, since or base), news)
+        else:
+            self._notices.append(f"{news} Your files are now that commit's.")
 
     async def _keep(self, tree: str, conflicts: list[str], news: str) -> None:
         ticket = self._ticket

@@ -6,12 +6,13 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from engine.domain.agents import worker_of
 from engine.domain.errors import Refused
 from engine.domain.source import Attachment
 from engine.domain.wording import count_words, shorten
 from engine.domain.work import ApprovalKind, Mandate, Report, ReportKind, Stage, Ticket
 from engine.services import Services
-from engine.store import debts, results, triggers
+from engine.store import agents, debts, results, triggers
 from engine.store.database import Reader, Transaction
 from engine.tickets import approvals, life, publishing, reports, stages
 from engine.worker.submitting import Ready
@@ -59,13 +60,19 @@ Ending = Ready | Told | str
 """A change to publish, the Worker's report, or code's own reason for ending the work."""
 
 
+async def _uncovered_debts(reader: Reader, ticket: Ticket) -> list[int]:
+    """Those that neither a waiting Submission nor an open question is about."""
+    owed = await debts.open_for(reader, ticket.id, only_unpaid=ticket.has_asked)
+    covered = (await results.submission(reader, ticket.submission_id)).answers if ticket.submission_id else []
+    for approval in await results.open_approvals(reader, ticket.id):
+        covered += approval.action.get("for", ())
+    return [debt for debt in owed if debt not in covered]
+
+
 async def resting_stage(reader: Reader, ticket: Ticket) -> Stage:
     """Where a Ticket goes back to if what woke it needs nothing. Raises `Refused` if it has work left."""
-    owed = set(await debts.open_for(reader, ticket.id, only_unpaid=ticket.has_asked))
-    if ticket.submission_id:
-        owed -= set((await results.submission(reader, ticket.submission_id)).answers)
-    if owed:
-        raise Refused(f"someone waits for your result: {', '.join(f'm{debt}' for debt in sorted(owed))}.")
+    if owed := await _uncovered_debts(reader, ticket):
+        raise Refused(f"someone waits for your result: {', '.join(f'm{debt}' for debt in owed)}.")
     if ticket.submission_id:
         return Stage.WAITING
     if ticket.has_asked:
@@ -75,8 +82,10 @@ async def resting_stage(reader: Reader, ticket: Ticket) -> Stage:
     raise Refused("your task is not done. End it with submit, or report another outcome.")
 
 
-async def unanswered_line_comments(reader: Reader, ticket_id: int) -> list[int]:
-    owed = await triggers.by_ids(reader, await debts.open_for(reader, ticket_id))
+async def unanswered_line_comments(reader: Reader, ticket: Ticket) -> list[int]:
+    """Of those that the Worker has read."""
+    unread = {item.trigger_id for item in await agents.items(reader, worker_of(ticket.id))}
+    owed = await triggers.by_ids(reader, set(await _uncovered_debts(reader, ticket)) - unread)
     return [trigger.id for trigger in owed.values() if trigger.details.pull and trigger.details.reply_key]
 
 
@@ -85,15 +94,28 @@ async def store(services: Services, tx: Transaction, ticket: Ticket, mandate: Ma
         case Ready():
             await _submit(services, tx, ticket, mandate, ending)
         case Told(Statement(outcome="nothing")):
-            stage = await resting_stage(tx, ticket)
-            await stages.move(services, tx, ticket.id, stage)
-            if ticket.submission_id:
-                await publishing.enqueue(services, tx, mandate, ticket.submission_id)
+            await _rest(services, tx, ticket, mandate)
+        case Told(Statement(outcome="answer")) if await _awaits_something(tx, ticket):
+            # An answer on the side must not cost the change or the plan that is waiting.
+            if ticket.pull_number or not mandate.is_silent:
+                await _pass_on(services, tx, ticket, ending, ReportKind.ANSWER, "", await _uncovered_debts(tx, ticket))
+            await _rest(services, tx, ticket, mandate)
         case Told():
             await approvals.withdraw(services, tx, ticket.id)
             await _tell(services, tx, ticket, mandate, ending)
         case str():
             await life.fail(services, tx, ticket.id, ending)
+
+
+async def _awaits_something(reader: Reader, ticket: Ticket) -> bool:
+    awaited = await results.open_approvals(reader, ticket.id)
+    return ticket.submission_id is not None or any(approval.kind is ApprovalKind.PLAN for approval in awaited)
+
+
+async def _rest(services: Services, tx: Transaction, ticket: Ticket, mandate: Mandate) -> None:
+    await stages.move(services, tx, ticket.id, await resting_stage(tx, ticket))
+    if ticket.submission_id:
+        await publishing.enqueue(services, tx, mandate, ticket.submission_id)
 
 
 async def _submit(services: Services, tx: Transaction, ticket: Ticket, mandate: Mandate, ready: Ready) -> None:
@@ -131,11 +153,14 @@ async def _tell(services: Services, tx: Transaction, ticket: Ticket, mandate: Ma
         question = f"{shorten(text, _PLAN_WORDS)}\n\nMay I go on with this plan?"
         whole = text if count_words(text) > _PLAN_WORDS else ""
         await approvals.ask_requester(
-            services, tx, ticket, approvals.Question(ApprovalKind.PLAN, question, whole, pays=owed)
+            services,
+            tx,
+            ticket,
+            approvals.Question(ApprovalKind.PLAN, question, whole, {"mandate": mandate.id, "for": owed}, pays=owed),
         )
         return
     stage, kind = _OUTCOMES[outcome]
-    if ticket.has_open_pull and (stage is Stage.COMPLETED or mandate.is_silent):
+    if ticket.has_open_pull and stage is not Stage.NEEDS_ANSWER:
         # Its status goes on saying what the pull request does.
         await stages.move(services, tx, ticket.id, Stage.NEEDS_REVIEW, has_asked=False)
     else:
@@ -145,7 +170,13 @@ async def _tell(services: Services, tx: Transaction, ticket: Ticket, mandate: Ma
         return
     is_about_a_pull = ticket.subject_pull is not None and kind is ReportKind.ANSWER
     fact = "" if kind is ReportKind.QUESTION or is_about_a_pull else reports.nothing_published(ticket)
+    await _pass_on(services, tx, ticket, told, kind, fact, owed)
+
+
+async def _pass_on(
+    services: Services, tx: Transaction, ticket: Ticket, told: Told, kind: ReportKind, fact: str, owed: list[int]
+) -> None:
     files = [await results.add_file(tx, file) for file in told.files]
     notes = [comment.model_dump() for comment in told.statement.comments]
     to = [] if owed else life.heard(ticket)
-    await reports.pass_on(services, tx, Report(ticket.id, kind, text, fact, owed, to, files, notes))
+    await reports.pass_on(services, tx, Report(ticket.id, kind, told.statement.text, fact, owed, to, files, notes))

@@ -63,6 +63,8 @@ async def describe(
             else await cards.message(reader, trigger, size, shown)
         )
         parts.append(f"{introduction}\n{card}")
+    if ticket.submission_id and tasks:
+        parts.append("Your submission is still waiting. It goes ahead unless you submit again, halt, or give up.")
     return parts
 
 

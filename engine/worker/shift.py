@@ -9,11 +9,12 @@ import structlog
 from engine.agent.transcript import Transcript
 from engine.domain.errors import Refused, StoreDown, Unavailable
 from engine.domain.machine import Network, Sandbox
+from engine.domain.policy import Strength
 from engine.domain.retries import backoff
 from engine.domain.work import RUNNABLE, Mandate, Stage, Ticket
 from engine.runtime import Fenced, Run
 from engine.services import Services
-from engine.store import agents, debts, tickets, triggers
+from engine.store import agents, debts, tickets
 from engine.tickets import care, claims, expiry, life, mandates, pauses, speech, stages
 from engine.worker.branch import CatchUp, Position
 from engine.worker.worker import Worker
@@ -52,8 +53,16 @@ async def _take_up(services: Services, run: Run) -> tuple[Ticket, Mandate] | Non
 
 
 async def _work(services: Services, run: Run, ticket: Ticket, mandate: Mandate) -> bool:
-    """False if the Worker has to go on in a new sandbox, with commits that it lacked."""
-    await mandates.check_standing(services, mandate, ticket.audience)
+    """False if the Worker has to begin again, with commits that it lacked or under a new Mandate."""
+    try:
+        await mandates.check_standing(services, mandate, ticket.audience)
+    except mandates.Lapsed:
+        async with run.write() as tx:
+            newer = [request for request in await debts.requests_of(tx, ticket.id) if request.id > mandate.trigger_id]
+            if newer and ticket.repo in services.repos:  # Someone else wants it, and may have the standing.
+                await mandates.grant(services, tx, ticket, newer[-1], Strength.EXPLICIT)
+                return False
+        raise
     if ticket.pull_number and (state := (await services.forge.pull(ticket.repo, ticket.pull_number)).state) != "open":
         async with run.write() as tx:
             await care.pull_ended(services, tx, await tickets.get(tx, ticket.id), Stage(state))
@@ -109,8 +118,8 @@ async def _handle(services: Services, run: Run, ticket: Ticket, error: Exception
                 delay = backoff(failures, error.retry_after)
                 await agents.update(tx, run.key, not_before=time.time() + delay)
                 await services.runtime.wake_later(tx, run.key, delay)
-                waiting = await triggers.by_ids(tx, await debts.open_for(tx, ticket.id))
-                await speech.tell_of_outage(services, tx, error, failures, list(waiting.values()))
+                waiting = await debts.requests_of(tx, ticket.id)
+                await speech.tell_of_outage(services, tx, error, failures, waiting)
             case EnvironmentFailed():
                 await speech.tell_of_broken_environment(services, tx, str(error), error.output)
                 await life.fail(services, tx, ticket.id, f"{error} An admin has to mend that.", environment_failed=True)

@@ -14,12 +14,13 @@ from engine.domain.errors import Refused
 from engine.domain.machine import Network, Sandbox
 from engine.domain.markdown import inert, plain
 from engine.domain.wording import counted, one_line
-from engine.domain.work import ApprovalKind, Mandate, StoredTrigger, Ticket
+from engine.domain.work import ApprovalState, Mandate, StoredTrigger, Ticket
 from engine.proof import bar
 from engine.proof.prover import Proof, Prover
 from engine.proof.runs import check_targets
 from engine.services import Services
-from engine.store import results, triggers
+from engine.store import debts, results, triggers
+from engine.store.database import Reader
 from engine.tickets import mandates
 from engine.worker import branch, description, talk
 from engine.worker.branch import Position
@@ -137,19 +138,31 @@ class Submitter:
         services, subject = self._services, self._position.subject
         if mandate.is_silent and not submit.tests:
             raise Refused("work that nobody asked for needs a test that proves it. Name one, or give up.")
-        if mandate.is_silent and submit.replies and not ticket.pull_number:
-            raise Refused("nobody asked for this work, so you may not reply to anyone.")
         if subject and subject.pull.from_fork:
             raise Refused("this pull request comes from a fork, which you cannot push to. Report what you suggest.")
         async with services.database.read() as reader:
-            if any(approval.kind is ApprovalKind.PLAN for approval in await results.open_approvals(reader, ticket.id)):
+            plan = await results.newest_plan(reader, ticket.id)
+            if plan and plan.state is ApprovalState.OPEN:
                 raise Refused("your plan has not been approved yet. Report nothing to wait, or report a new plan.")
-            return {
-                str((await talk.cited(services, reader, ticket, reply.message)).id): talk.without_false_links(
-                    services, ticket, reply.text, mandate.words
-                )
-                for reply in submit.replies
-            }
+            if plan and plan.state is not ApprovalState.APPROVED and plan.action["mandate"] == mandate.id:
+                raise Refused("your plan was never approved, and the question is gone. Report it again.")
+            return await self._new_replies(reader, submit.replies, ticket, mandate)
+
+    async def _new_replies(
+        self, reader: Reader, replies: list[Reply], ticket: Ticket, mandate: Mandate
+    ) -> dict[str, str]:
+        """Models repeat their last submit, replies and all. In chat the summary is the reply."""
+        earlier = await results.submissions_of(reader, ticket.id)
+        landed = max((submission.id for submission in earlier if submission.head == ticket.tip), default=0)
+        posted = {name for submission in earlier if submission.id <= landed for name in submission.replies}
+        new = {}
+        for reply in replies:
+            message = await talk.cited(self._services, reader, ticket, reply.message)
+            debt = await debts.get(reader, message.id)
+            is_answered = debt.closing if debt else str(message.id) in posted
+            if message.details.pull and not is_answered:
+                new[str(message.id)] = talk.without_false_links(self._services, ticket, reply.text, mandate.words)
+        return new
 
     async def _check_files(self, tree: str, tip: str | None, changes: list[Change], named: list[str]) -> None:
         """Scratch files, build output and conflict markers must not slip into a pull request."""

@@ -1,4 +1,4 @@
-"""A Worker's dealings with the Threads that it hears: answering, handing back and following."""
+"""A Worker's dealings with the Threads that it hears: answering, handing back, halting and following."""
 
 from typing import Literal
 
@@ -6,9 +6,8 @@ from pydantic import BaseModel, Field
 
 from engine.agent.cards import parse_id
 from engine.domain.errors import Refused
-from engine.domain.source import Event
 from engine.domain.wording import claims_pull_request, drop_unknown_pull_links, one_line, pull_links
-from engine.domain.work import Outcome, Report, ReportKind, StoredTrigger, Ticket
+from engine.domain.work import WITH_A_WORKER, Outcome, Report, ReportKind, StoredTrigger, Ticket
 from engine.runtime import Run
 from engine.services import Services
 from engine.store import debts, results, subscriptions, tickets, triggers
@@ -29,19 +28,28 @@ class Answer(BaseModel):
 
 
 class HandBack(BaseModel):
-    """Give back a new message that is not about your ticket, asks for something outside it, or asks to stop or hold
-    it. Someone else then deals with it."""
+    """Give back a new message that is not about your ticket, or asks for something outside it. Someone else then
+    deals with it."""
 
     message: str
     reason: str = Field(min_length=1, max_length=300)
 
 
 class Follow(BaseModel):
-    """follow: hear another thread, for context only. unfollow: no longer. quiet: the message asks you to be quiet in
-    its thread, so you neither speak nor wake there until the next mention."""
+    """Hear another thread from now on, for context only."""
 
-    id: str = Field(description="A thread (th3) or a message in it (m12); for quiet, the message")
-    action: Literal["follow", "unfollow", "quiet"] = "follow"
+    id: str = Field(description="The thread (th3), or a message in it (m12)")
+    action: Literal["follow", "unfollow"] = "follow"
+
+
+class Halt(BaseModel):
+    """Do what a new message asks of you. The people concerned are told."""
+
+    message: str
+    action: Literal["stop", "hold", "quiet"] = Field(
+        description="stop: end the ticket. hold: push nothing until released, as when a person takes the branch over. "
+        "quiet: neither speak nor wake in that thread until the next mention"
+    )
 
 
 async def cited(services: Services, reader: Reader, ticket: Ticket, name: str) -> StoredTrigger:
@@ -51,11 +59,7 @@ async def cited(services: Services, reader: Reader, ticket: Ticket, name: str) -
     subscribers = await subscriptions.of_thread(reader, message.thread_key) if message else []
     if not message or not any(found.owning and found.ticket.id == ticket.id for found in subscribers):
         raise Refused(f"{one_line(name, 20)} is no message in one of your own threads.")
-    if not message.is_by_listed_person or message.outcome not in (
-        Outcome.ACCEPTED,
-        Outcome.ATTACHED,
-        Outcome.DELIVERED,
-    ):
+    if not message.is_by_listed_person or message.outcome not in WITH_A_WORKER:
         raise Refused(f"m{message.id} was not given to you.")
     return message
 
@@ -79,7 +83,7 @@ class Talk:
         self._run = run
         self._attachments = attachments
         self._ticket_id = int(run.subject)
-        self._answered: set[int] = set()
+        self.answered: set[int] = set()
 
     async def answer(self, arguments: Answer) -> str:
         services, files = self._services, await self._attachments.take(arguments.files)
@@ -91,7 +95,7 @@ class Talk:
             if message.id == mandate.trigger_id and message.outcome is not Outcome.DELIVERED:
                 raise Refused("that is your task itself. End it with submit or report.")
             debt = await debts.get(tx, message.id)
-            if message.id in self._answered or (debt and debt.closing):
+            if message.id in self.answered or (debt and debt.closing):
                 raise Refused(f"m{message.id} has had its answer.")
             text = checked(services, ticket, arguments.text, f"{mandate.words} {message.text}")
             file_ids = [await results.add_file(tx, file) for file in files]
@@ -100,8 +104,8 @@ class Talk:
             await reports.pass_on(
                 services, tx, Report(ticket.id, ReportKind.ANSWER, text, "", pays, [message.id], file_ids)
             )
-        self._answered.add(message.id)
-        return "Sent."
+        self.answered.add(message.id)
+        return "Sent. If nothing else is open, end with report nothing."
 
     async def hand_back(self, arguments: HandBack) -> str:
         services = self._services
@@ -124,16 +128,24 @@ class Talk:
             return "Handed back."
         return "Handed back. It did not mention Hushfix, so it counts as chatter, which gets no reply."
 
-    async def follow(self, arguments: Follow) -> str:
+    async def halt(self, arguments: Halt) -> str:
         services = self._services
         async with self._run.write() as tx:
             ticket = await tickets.get(tx, self._ticket_id)
+            message = await cited(services, tx, ticket, arguments.message)
+            if message.outcome is not Outcome.DELIVERED:
+                raise Refused("name the new message that asks for it.")
             if arguments.action == "quiet":
-                message = await cited(services, tx, ticket, arguments.id)
-                if message.outcome is not Outcome.DELIVERED or message.event is Event.REVIEW:
-                    raise Refused("name the new message that asks for quiet.")
                 await control.mute(services, tx, message)
                 return "You are quiet there now. A result that is owed goes by direct message."
+            if not ticket.pull_number and (await tickets.mandate(tx, ticket.id)).is_silent:
+                raise Refused("nobody knows of this work. Report gave_up instead.")
+            await control.ACTIONS[arguments.action](services, tx, [ticket], message)
+        return "Done."
+
+    async def follow(self, arguments: Follow) -> str:
+        async with self._run.write() as tx:
+            ticket = await tickets.get(tx, self._ticket_id)
             thread_id = await self._thread(tx, ticket, arguments.id)
             if thread_id in await subscriptions.threads_of(tx, ticket.id, only_owned=True):
                 raise Refused("that is one of your own threads, which you always hear.")

@@ -27,7 +27,7 @@ from engine.worker.brief import write_brief
 from engine.worker.endings import Ending, Statement, Told
 from engine.worker.files import EditFile, Files, ReadFile, WriteFile
 from engine.worker.submitting import Behind, GiveUp, Ready, Submit, Submitter
-from engine.worker.talk import Answer, Follow, HandBack, Talk
+from engine.worker.talk import Answer, Follow, Halt, HandBack, Talk
 from engine.workspace.workspaces import Checkout, EnvironmentFailed
 
 _POLL_SECONDS = 5
@@ -47,6 +47,11 @@ class StopJob(BaseModel):
     """Kill a job with its children, and get its output."""
 
     job: str
+
+
+class UpdateBase(BaseModel):
+    """Merge the base branch's newest commit into your files, if someone asks for that or a conflict needs it. Your
+    jobs end."""
 
 
 class Worker:
@@ -81,7 +86,7 @@ class Worker:
         self.system_prompt = prompts.render(__file__, "worker.md")
         self._files = files = Files(sandbox)
         self._attachments = Attachments(services, self._run, files)
-        talking = Talk(services, self._run, self._attachments)
+        self._talk = talking = Talk(services, self._run, self._attachments)
         self.tools: list[Tool[Any]] = [
             Tool("bash", Bash, lambda arguments: self._jobs.start(arguments.command)),
             Tool("stop_job", StopJob, lambda arguments: self._jobs.stop(arguments.job)),
@@ -92,6 +97,8 @@ class Worker:
             Tool("answer", Answer, talking.answer),
             Tool("hand_back", HandBack, talking.hand_back, goes_first=True),
             Tool("follow", Follow, talking.follow, goes_first=True),
+            Tool("halt", Halt, talking.halt, goes_first=True),
+            Tool("update_base", UpdateBase, self._update_base),
             Tool("submit", Submit, self._submit),
             Tool("report", Statement, self._report),
         ]
@@ -197,6 +204,12 @@ class Worker:
                 await tickets.count_closed_read(tx, self._ticket.id)
         return await self._attachments.bring(seen.with_files)
 
+    async def _update_base(self, _: UpdateBase) -> str:
+        async with self._run.write() as tx:
+            await tickets.update(tx, self._ticket.id, must_merge_base=True)
+        self._is_behind = True
+        return "If the base has moved, you are told next."
+
     async def _submit(self, arguments: Submit) -> str:
         self._ending, self._has_tried_to_submit = None, True
         await self._check_replies({reply.message.strip("[] ") for reply in arguments.replies}, "an entry in `replies`")
@@ -219,8 +232,8 @@ class Worker:
         """Asks once. If the model still gives none, each comment gets its summary."""
         async with self._run.database.read() as reader:
             self._ticket = await tickets.get(reader, self._ticket.id)
-            owed = await endings.unanswered_line_comments(reader, self._ticket.id)
-        lacking = [f"m{number}" for number in owed if number in self._shown and f"m{number}" not in given]
+            owed = await endings.unanswered_line_comments(reader, self._ticket)
+        lacking = [f"m{number}" for number in owed if f"m{number}" not in given]
         if len(lacking) > may_lack and not self._was_reminded:
             self._was_reminded = True
             raise Refused(f"not done: each review comment needs {remedy}. These have none: {', '.join(lacking)}.")
@@ -248,10 +261,19 @@ class Worker:
             raise Refused("nobody asked for this work, so there is nobody to ask. Decide yourself, or give up.")
         if statement.outcome == "answer":
             await self._check_replies(set(), "its own `answer`", may_lack=1)
+            await self._check_not_repeating()
         statement.text = talk.checked(services, self._ticket, statement.text, words)
         for comment in statement.comments:
             comment.text = talk.without_false_links(services, self._ticket, comment.text, words)
         return Told(statement, await self._attachments.take(statement.files))
+
+    async def _check_not_repeating(self) -> None:
+        heard = self._ticket.last_heard
+        async with self._run.database.read() as reader:
+            if heard not in self._talk.answered or self._was_reminded or await debts.open_for(reader, self._ticket.id):
+                return
+        self._was_reminded = True
+        raise Refused(f"m{heard} has had your answer. Report nothing, or report again if you have found more since.")
 
     async def settle(self, message: Message) -> None:
         self._has_tried_to_submit = False

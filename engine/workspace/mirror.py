@@ -130,7 +130,11 @@ class Mirror:
         return await self._text("merge-base", one, other, also_fine=1) or None
 
     async def includes(self, commit: str, ancestor: str) -> bool:
-        return commit == ancestor or (await self.has(ancestor) and await self.merge_base(commit, ancestor) == ancestor)
+        if commit == ancestor:
+            return True
+        return (
+            await self.has(commit) and await self.has(ancestor) and await self.merge_base(commit, ancestor) == ancestor
+        )
 
     async def merge(self, ours: str, theirs: str, since: str) -> tuple[str, list[str]]:
         """The tree with what each has changed since a commit, and the files that hold conflict markers."""

@@ -58,7 +58,9 @@ class WatchedRepository:
         feed, number = self.feed, key.numbered
         if is_pull:
             pull = await read_pull(feed.client, feed.repo, number)
-            await feed.steps(lambda: self._talk.deliver(key, pull), lambda: self._pulls.changed(pull))
+            steps = [lambda: self._talk.deliver(key, pull), lambda: self._pulls.changed(pull)]
+            # Either way round, what was said meets a Ticket that is still, or again, alive.
+            await feed.steps(*(reversed(steps) if pull.state == "open" else steps))
         elif issue := await feed.if_permitted(READ_ISSUES, lambda: read_issue(feed.client, feed.repo, number)):
             await feed.steps(lambda: self._talk.deliver(key, issue), lambda: self._talk.deliver_state(key, issue))
 

@@ -81,7 +81,7 @@ async def test_someone_elses_pull_request_is_reviewed_on_its_own_code_and_a_fork
 
     note = {"path": "cart.py", "line": 1, "text": "This drops the discount."}
     review = call("report", outcome="answer", text="One problem. " + "Details. " * 150, comments=[note])
-    team.script.story("review", look, submit(), review)
+    team.script.story("review", look, submit(), review, look, answer("Better."))
     await team.add_repo("acme/shop", SHOP | {"setup.sh": "echo ours > made"}, setup="sh setup.sh")
     await team.start()
     theirs = {
@@ -100,6 +100,11 @@ async def test_someone_elses_pull_request_is_reviewed_on_its_own_code_and_a_fork
     (posted,) = pull.reviews
     assert posted.body.count("Details.") == 150 and posted.state == "COMMENTED"
     assert [(c.path, c.line, c.body.split("\n")[0]) for c in posted.comments] == [("cart.py", 1, note["text"])]
+
+    await pull.fork.commit({"MENDED": "yes\n"}, "Mend it", branch=pull.head)
+    await team.repo.comment(pull, REVIEWER, "@hushfix review again")
+    await team.quiet()
+    assert "b/MENDED" in team.model.asked("worker")[-1].news
 
 
 async def test_a_change_asked_for_on_a_colleagues_pull_request_is_offered_onto_their_branch(team):
@@ -171,26 +176,40 @@ async def test_write_permission_on_one_public_repository_reaches_no_other(team):
     assert other.pulls == [] and await team.tickets() == []
 
 
-async def test_a_public_repository_gets_more_without_an_approval_only_until_something_closed_is_read(team):
+async def test_a_public_repository_needs_an_approval_whenever_something_closed_was_read_since_the_last(team):
+    async def decide(label):
+        await team.quiet()
+        (question,) = [post for post in team.slack.bot_posts() if post.buttons]
+        await team.slack.click(ADMIN, question, label)
+        await team.quiet()
+
+    async def review():
+        await team.repo.review(team.repo.pulls[0], REVIEWER, "CHANGES_REQUESTED", "Please document it")
+        await team.quiet()
+        return await team.repo.git("show", f"{team.repo.pulls[0].head}:README.md")
+
     await team.add_repo("acme/open", SHOP, private=False)
-    steps = [write("README.md", "More.\n") + resubmit(), NOTHING, answer("Our customer NORTHWIND wants it so.")]
-    team.script.story("discount", *PROPER_FIX, *steps)
+    one, two, three = (write("README.md", text) + resubmit() for text in ("One.", "Two.", "For NORTHWIND."))
+    why = answer("Our customer NORTHWIND wants it so.")
+    team.script.story("discount", *PROPER_FIX, answer("It handles nulls."), one, two, NOTHING, why, three)
     await team.start()
     mention = await team.mention("fix the discount")
-    await team.slack.click(ADMIN, await team.buttons(), "Approve")
-    await team.quiet()
+    await team.buttons()
+    await team.slack.say(ADMIN, mention.channel, "does it handle nulls?", thread=mention)
+    await decide("Approve")
     (pull,) = team.repo.pulls
 
-    await team.repo.review(pull, REVIEWER, "CHANGES_REQUESTED", "Please document it")
-    await team.quiet()
-    assert await team.repo.git("show", f"{pull.head}:README.md") == "More.\n"
+    assert await review() == SHOP["README.md"]
+    await decide("Approve")
+    assert await review() == "Two."
     await team.slack.say(ADMIN, mention.channel, "NORTHWIND will be glad", thread=mention)
     await team.quiet()
     await team.repo.comment(pull, REVIEWER, "@hushfix why so?")
-    question = await team.buttons()
-    assert question in team.replies(mention) and "NORTHWIND" in team.replies(mention)[-2].files["reply.md"]
-    await team.slack.click(ADMIN, question, "Reject")
-    await team.quiet()
+    await decide("Reject")
+    assert "NORTHWIND" in team.replies(mention)[-2].files["reply.md"] and "no approval" in pull.comments[-1].body
+    await review()
+    await decide("Reject")
 
-    assert "no approval to post it here" in pull.comments[-1].body
+    assert pull.comments[-1].body.startswith("I have not been able") and "Rejected by" in team.replies(mention)[-1].text
     assert not [comment for comment in team.repo.bot_comments if "NORTHWIND" in comment.body]
+    assert not [post for post in team.slack.bot_posts() if post.buttons]

@@ -12,7 +12,6 @@ from tests.scenarios.team import (
     BACKEND,
     DEV,
     FIX,
-    NOTHING,
     OPS,
     PROPER_FIX,
     SHOP,
@@ -75,6 +74,21 @@ async def test_a_bare_stop_also_takes_back_what_the_ticket_was_about_to_say(team
     assert (await team.status())["unanswered"] == 0
 
 
+async def test_a_stop_reaches_a_request_that_the_router_has_not_handed_out_yet(team):
+    team.script.story("discount", *PROPER_FIX)
+    team.script.overrides["router"] = slow = Pause(None)
+    await team.start()
+    mention = await team.mention("fix the discount")
+    await slow.reached.wait()
+
+    await team.slack.say(SUPPORT, DEV, "stop", thread=mention)
+    await team.reply_to(mention)
+    slow.go_on.set()
+    assert await team.reply_to(await team.mention("hello"))
+
+    assert await team.tickets() == [] and [reply.text for reply in team.replies(mention)] == ["Stopped my work here."]
+
+
 async def test_held_work_frees_its_slot_keeps_what_is_said_and_goes_on_when_released(team):
     team.limits["workers"] = 1
     busy = Pause(FIX)
@@ -99,19 +113,23 @@ async def test_held_work_frees_its_slot_keeps_what_is_said_and_goes_on_when_rele
     assert mention.reactions == {"white_check_mark"}
 
 
-async def test_a_plan_waits_for_its_approval_and_nothing_is_submitted_before(team):
+async def test_a_plan_waits_for_its_approval_through_questions_and_a_hold(team):
     plan = call("report", outcome="plan", text="First a test. " + "Then the sign. " * 40)
-    team.script.story("discount", plan, ADD_TEST + FIX + SUBMIT, NOTHING, SUBMIT)
+    team.script.story("discount", plan, ADD_TEST + FIX + SUBMIT, answer("To be safe."), SUBMIT, plan, SUBMIT)
     team.script.story("rewrite", call("report", outcome="plan", text="Rewrite it all."))
     await team.start()
     mention = await team.mention("fix the discount, but show me a plan first")
     question = await team.buttons()
-    await team.slack.say(BACKEND, DEV, "sounds fine to me", thread=mention)
+    await team.mention("why a test first?", sender=BACKEND, thread=mention)
     await team.quiet()
-    assert "has not been approved" in team.model.asked("worker")[2].news and team.repo.pulls == []
+    assert "has not been approved" in team.model.asked("worker")[2].news and question.buttons
     assert mention.reactions == {"question"} and team.replies(mention)[0].files["plan.md"].count("sign") == 40
 
-    await team.slack.click(SUPPORT, question, "Approve")
+    for words in ("hold", "release"):
+        await team.mention(words, thread=mention)
+        await team.quiet()
+    assert "never approved" in team.model.asked("worker")[4].news and team.repo.pulls == []
+    await team.slack.click(SUPPORT, await team.buttons(), "Approve")
     await team.quiet()
     await team.mention("rewrite the cart")
     await team.slack.click(SUPPORT, await team.buttons(), "Reject")

@@ -8,7 +8,7 @@ import pytest
 
 from integrations.standins.model import call
 from integrations.standins.model.script import id_of, open_items
-from tests.scenarios.continuity.moves import answering, both, resubmit, write
+from tests.scenarios.continuity.moves import answering, resubmit, write
 from tests.scenarios.team import (
     ADD_TEST,
     ADMIN,
@@ -16,6 +16,7 @@ from tests.scenarios.team import (
     CART,
     DEV,
     FIX,
+    GIVE_UP,
     NOTHING,
     OPS,
     PROPER_FIX,
@@ -99,21 +100,26 @@ async def test_g8_a_request_for_changes_is_one_turn_one_commit_and_a_reply_to_ea
     assert (await team.status())["unanswered"] == 0
 
 
-async def test_a_review_of_a_silent_fix_is_answered_and_an_approval_wakes_nobody(team):
-    team.script.story("discount", *PROPER_FIX, answer("Because a discount is money off."))
+async def test_a_review_of_a_silent_fix_is_answered_but_lifts_the_bar_for_no_later_repair(team):
+    sweeping = write("requirements.txt", "linter\n") + resubmit(new_files=["requirements.txt"])
+    team.script.story("discount", *PROPER_FIX, answer("Because a discount is money off."), sweeping, GIVE_UP)
     await team.start()
     remark = await team.slack.say(SUPPORT, DEV, "a discount raises the total")
     await team.quiet()
     (pull,) = team.repo.pulls
+    head = await team.head_of(pull)
 
     review = await team.repo.review(pull, REVIEWER, "COMMENTED", comments=[("cart.py", 2, "Why minus?")])
     await team.quiet()
+    await team.repo.check(head, "lint", "failure", "no linter is installed")
+    await team.quiet()
+    assert "may not change requirements.txt" in team.model.asked("worker")[-1].news and await team.head_of(pull) == head
     await team.repo.review(pull, REVIEWER, "APPROVED", "Looks good")
     await team.repo.merge(pull)
     await team.quiet()
 
-    assert review.comments[0].replies[0].body.startswith("Because a discount")
-    assert len(team.model.asked("worker")) == 3 and len(team.replies(remark)) == 1
+    assert team.repo.bot_comments == review.comments[0].replies and "Because a" in team.repo.bot_comments[0].body
+    assert len(team.model.asked("worker")) == 5 and len(team.replies(remark)) == 1
     assert [ticket.stage for ticket in await team.tickets()] == ["merged"]
 
 
@@ -188,9 +194,10 @@ async def test_a_push_that_wins_the_race_with_ours_sends_the_worker_back(team):
     assert (await team.repo.git("rev-parse", f"{pull.head}^")).strip() == theirs
 
 
-async def test_a_conflict_is_resolved_by_merging_the_base_in_with_new_proof(team):
+async def test_a_conflict_is_merged_away_and_a_force_push_that_drops_the_merge_reverts_nothing(team):
     rounded = CART.replace("sum(prices) + discount", "round(sum(prices) + discount, 2)")
-    team.script.story("discount", *PROPER_FIX, resubmit(), write("cart.py", rounded.replace("+ d", "- d")) + resubmit())
+    resolve = write("cart.py", rounded.replace("+ d", "- d")) + resubmit()
+    team.script.story("discount", *PROPER_FIX, resubmit(), resolve, call("update_base"), resolve)
     await team.start()
     mention, pull = await team.pull_for("fix the discount")
     first = await team.head_of(pull)
@@ -198,12 +205,21 @@ async def test_a_conflict_is_resolved_by_merging_the_base_in_with_new_proof(team
     base = await team.repo.commit({"cart.py": rounded, "NEWS": "Rounded.\n"}, "Round the total")
     await team.model.until(lambda: len(team.model.asked("worker")) == 4, timeout=60)
     await team.quiet()
-
     _, _, told, refused = team.model.asked("worker")
     assert "conflicts to resolve in: cart.py" in told.news and "conflict markers are left" in refused.news
     assert (await team.repo.git("log", "-1", "--format=%P", pull.head)).split() == [first, base]
     assert f"Base {base[:10]}" in pull.body and len(team.replies(mention)) == 1 and team.repo.bot_comments == []
+
+    await team.repo.git("update-ref", f"refs/heads/{pull.head}", first)
+    theirs = await team.repo.commit({"NOTES": "mine\n"}, "From an old checkout", branch=pull.head)
+    await team.repo.comment(pull, REVIEWER, "@hushfix merge main")
+    await team.model.until(lambda: len(team.model.asked("worker")) == 6, timeout=60)
+    await team.quiet()
     await team.repo.merge(pull)
+
+    assert await team.repo.git("merge-base", theirs, pull.head) == f"{theirs}\n"
+    assert {"NEWS", "NOTES"} < set((await team.repo.git("ls-tree", "--name-only", "main")).split())
+    assert "round(sum(prices) - discount" in await team.repo.git("show", "main:cart.py")
 
 
 async def test_a_person_takes_the_branch_over_and_hands_it_back(team):
@@ -334,16 +350,37 @@ async def test_the_owner_is_the_linked_requester_or_else_from_codeowners_and_nev
     ]
 
 
-async def test_a_remark_on_the_pull_request_is_left_or_answered_there(team):
-    team.script.story("discount", *PROPER_FIX, NOTHING, both(answering("rounded?", "It is not."), NOTHING))
+async def test_what_is_said_on_the_pull_request_is_left_or_answered_once_and_can_halt_the_work(team):
+    def explain(text):
+        return lambda r: (
+            write("README.md", text) + resubmit(replies=[{"message": id_of(r, "Explain"), "text": "Done."}])
+        )
+
+    def hold(request):
+        return call("halt", message=id_of(request, "hands off"), action="hold")
+
+    twice = answering("rounded?", "It is not."), answer("As I said, it is not."), NOTHING
+    team.script.story("discount", *PROPER_FIX, NOTHING, *twice, explain("One.\n"), explain("Two.\n"), hold)
     await team.start()
     mention, pull = await team.pull_for("fix the discount")
 
-    await team.repo.comment(pull, REVIEWER, "@support shall we ship this on Monday?")
+    for words in ("@support shall we ship this on Monday?", "@hushfix is it rounded?"):
+        await team.repo.comment(pull, REVIEWER, words)
+        await team.quiet()
+    await team.repo.review(pull, REVIEWER, "COMMENTED", comments=[("cart.py", 2, "Explain")])
     await team.quiet()
-    assert team.repo.bot_comments == []
-    await team.repo.comment(pull, REVIEWER, "@hushfix is it rounded?")
+    await team.repo.check(await team.head_of(pull), "lint", "failure", "untidy")
+    await team.quiet()
+    await team.repo.comment(pull, REVIEWER, "hands off for now, I am reworking it")
+    await team.quiet()
+    await team.repo.close(pull)
+    await team.repo.reopen(pull)
     await team.quiet()
 
-    assert [comment.body.split("\n")[0] for comment in team.repo.bot_comments] == ["It is not."]
-    assert len(team.replies(mention)) == 1 and (await team.tickets())[0].stage == "needs_review"
+    assert [comment.body.split(".")[0] for comment in team.repo.bot_comments] == [
+        "It is not",
+        "Done",
+        "Holding my work here",
+    ]
+    assert await team.repo.git("show", f"{pull.head}:README.md") == "Two.\n"
+    assert len(team.replies(mention)) == 1 and (await team.tickets())[0].stage == "held"

@@ -81,7 +81,7 @@ async def test_two_workers_on_one_thread_both_get_its_events_and_see_each_others
 
 async def test_s8_silence_an_answer_and_silence_until_the_next_mention(team):
     def hush(request):
-        return call("follow", id=id_of(request, "hush"), action="quiet") + NOTHING
+        return call("halt", message=id_of(request, "hush"), action="quiet") + NOTHING
 
     team.script.story("discount", *PROPER_FIX, NOTHING, answer("It does."), answer("Still here."), hush)
     await team.start()

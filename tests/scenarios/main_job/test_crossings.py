@@ -13,6 +13,7 @@ from tests.scenarios.team import (
     BACKEND,
     DEV,
     FIX,
+    GIVE_UP,
     OPS,
     PROPER_FIX,
     SHOP,
@@ -46,10 +47,10 @@ async def test_a_pull_request_that_landed_unseen_is_reported_whatever_came_meanw
     assert (await team.tickets())[0].pull_url == pull.url and (await team.status())["unanswered"] == 0
 
 
-@pytest.mark.parametrize("words", ["stop that", "wait, is the discount rounded?"])
-async def test_a_stop_or_a_new_request_withdraws_an_approval(team, words):
+@pytest.mark.parametrize("words", ["stop that", "wait, leave the discount"])
+async def test_a_stop_or_giving_up_withdraws_an_approval(team, words):
     await team.add_repo("acme/open", SHOP, private=False)
-    team.script.story("discount", *PROPER_FIX, answer("It is not."))
+    team.script.story("discount", *PROPER_FIX, GIVE_UP)
     team.script.overrides["router"] = stopping
     await team.start()
     mention = await team.mention("fix the discount")
