@@ -56,7 +56,7 @@ class Jobs:
         task.add_done_callback(lambda _: self._finished.set())
         return (
             f"{text}\n[Still running, now as job {name}. Its result will come as a message. "
-            "Go on with other work, or answer without a tool call to wait for it.]"
+            "Go on with other work, or make no tool call to wait for it.]"
         ).lstrip()
 
     async def stop(self, name: str) -> str:

@@ -63,7 +63,7 @@ async def describe(reader: Reader, cards: Cards, items: list[OpenItem]) -> str:
     shown = {item.trigger.id for item in items if not item.report}
     for item in items:
         if item.report:
-            asked = "asked" if item.trigger.strength is Strength.EXPLICIT else "remarked, without asking you"
+            asked = "remarked, without asking you" if item.trigger.rule and not item.trigger.is_request else "wrote"
             parts.append(
                 f"REPORT [{item.name}] from t{item.report.ticket_id}: {_REPORTS[item.report.kind]}.\n"
                 f"{quoted(item.report.text[:_CHARACTERS])}\n"

@@ -89,8 +89,6 @@ async def _carry_out(services: Services, tx: Transaction, approval: Approval) ->
             await agents.put(tx, worker_of(ticket.id), notice="Your plan is approved. Carry it out.")
             await tickets.update(tx, ticket.id, has_asked=False)
             await inboxes.wake(services, tx, ticket.id, Priority.FOLLOW_UP)
-            for request in await debts.requests_of(tx, ticket.id):
-                await speech.show_mark(services, tx, request, Mark.WORKING)
         case ApprovalKind.PASS:
             request = await triggers.get(tx, action["trigger"])
             if request.text != triggers.ERASED and ticket.repo in services.repos:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from engine.domain.agents import router_of, worker_of
 from engine.domain.source import Mark
+from engine.domain.wording import one_line
 from engine.domain.work import ApprovalKind, Outcome, Priority, Stage, StoredTrigger, Ticket
 from engine.services import Services
 from engine.store import agents, debts, effects, threads, tickets, triggers
@@ -24,7 +25,7 @@ async def stop(
     unrouted: Sequence[StoredTrigger] = (),
 ) -> None:
     """`unrouted` would become work in a moment, if the Router got to it."""
-    owed = {ticket.id: await silence(services, tx, ticket, f"Stopped on request (m{by.id}).") for ticket in stopped}
+    owed = {ticket.id: await silence(services, tx, ticket, f"Stopped {_by_whom(by)}.") for ticket in stopped}
     for ticket in stopped:
         await tickets.update(tx, ticket.id, halted_by=by.id)
     for trigger in unrouted:
@@ -54,9 +55,7 @@ async def hold(services: Services, tx: Transaction, held: Sequence[Ticket], by: 
     owed = {}
     for ticket in held:
         await inboxes.hold_back(services, tx, ticket.id, "Your last submission was not published.")
-        await life.cut_short(
-            services, tx, ticket.id, Stage.HELD, status=f"Held on request (m{by.id}).", halted_by=by.id
-        )
+        await life.cut_short(services, tx, ticket.id, Stage.HELD, status=f"Held {_by_whom(by)}.", halted_by=by.id)
         owed[ticket.id] = set(await debts.open_for(tx, ticket.id))
     fact = "I push nothing until you mention me with “release”, and then go on from whatever the branch holds."
     await _confirm(services, tx, by, held, owed, "Holding", fact, Mark.HELD)
@@ -67,9 +66,11 @@ async def release(services: Services, tx: Transaction, released: Sequence[Ticket
         await agents.put(tx, worker_of(ticket.id), notice=_RELEASED)
         await tickets.update(tx, ticket.id, status="Released.")
         await inboxes.wake(services, tx, ticket.id, Priority.FOLLOW_UP)
-        for request in await debts.requests_of(tx, ticket.id):
-            await speech.show_mark(services, tx, request, Mark.WORKING)
     await _confirm(services, tx, by, released, {}, "Going on with", "", Mark.DONE)
+
+
+def _by_whom(by: StoredTrigger) -> str:
+    return f"by {one_line(by.sender_name, 40)} (m{by.id})"
 
 
 async def _confirm(

@@ -51,6 +51,8 @@ async def wake(services: Services, tx: Transaction, ticket_id: int, priority: Pr
         return
     if not await has_begun(tx, ticket):
         priority = max(priority, Priority.REQUEST)  # A word more does not turn new work into a follow-up.
+    if ticket.stage in (Stage.NEEDS_ANSWER, Stage.HELD):
+        await speech.mark_requests(services, tx, ticket_id, Mark.WORKING)
     if ticket.stage is Stage.QUEUED:
         priority = min(priority, Priority(ticket.priority))
     await stages.move(services, tx, ticket_id, Stage.QUEUED, priority=priority, environment_failed=False, halted_by=0)

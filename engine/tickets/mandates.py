@@ -56,11 +56,15 @@ async def at_home(reader: Reader, ticket: Ticket) -> tuple[Mandate, StoredTrigge
     return mandate, origins[mandate.trigger_id]
 
 
+async def is_overheard_in_private(reader: Reader, ticket: Ticket) -> bool:
+    """Its Approvals go to a direct message. The model there must not learn of it, so only a file may say more."""
+    return ticket.audience.is_private and (await at_home(reader, ticket))[0].is_silent
+
+
 async def reasons_to_ask(reader: Reader, ticket: Ticket, closed_reads: int, is_public: bool) -> list[str]:
     """Why a person must see the exact words before they go to the Ticket's repository."""
     conditions = {
-        "it comes from a private conversation": ticket.audience.is_private
-        and (await at_home(reader, ticket))[0].is_silent,
+        "it comes from a private conversation": await is_overheard_in_private(reader, ticket),
         "the repository is public and the conversation is not": is_public and closed_reads > ticket.cleared_reads,
     }
     return [reason for reason, holds in conditions.items() if holds]

@@ -151,8 +151,7 @@ class _Publication:
             return
         home, origin = await mandates.at_home(tx, ticket)
         source = f" Nobody asked for it; it fixes this remark: {origin.url}" if home.is_silent else ""
-        # Such a question goes to a direct message, whose own model must not learn of the channel's matters.
-        name = "this" if home.is_silent and ticket.audience.is_private else f"“{one_line(submission.title, 100)}”"
+        name = "this" if await mandates.is_overheard_in_private(tx, ticket) else f"“{one_line(submission.title, 100)}”"
         form = f"a {'proven' if submission.proven_tests else 'draft'} pull request in {ticket.repo}"
         text = (
             f"May I publish {name} {f'to {ticket.pull_url}' if ticket.pull_url else f'as {form}'}? "

@@ -90,6 +90,11 @@ async def show_mark(services: Services, tx: Transaction, trigger: StoredTrigger,
         await _react(services, tx, trigger.key, trigger.channel, mark, [debt.mark])
 
 
+async def mark_requests(services: Services, tx: Transaction, ticket_id: int, mark: Mark) -> None:
+    for request in await debts.requests_of(tx, ticket_id):
+        await show_mark(services, tx, request, mark)
+
+
 async def _react(
     services: Services, tx: Transaction, key: str, channel: str, mark: Mark, replacing: list[Mark]
 ) -> None:

@@ -46,7 +46,7 @@ class Attachments:
         if shown := self._files.show_image(data):
             return f"{about} {shown}"
         if b"\0" in data:
-            return about
+            return f"{about} It is not UTF-8 text. If it is UTF-16, iconv converts it."
         text = data.decode("utf-8-sig", errors="replace")
         half = _SHOWN_CHARACTERS // 2
         return f"{about}\n{quoted(text if len(text) <= 2 * half else f'{text[:half]} […] {text[-half:]}')}"

@@ -171,7 +171,8 @@ class CatchUp:
         assert ticket.base is not None
         self._work = await work_so_far(self._mirror, tree, ticket.base, ticket.tip)
         trouble = f", with conflicts to resolve in: {', '.join(conflicts[:30])}" if conflicts else ""
-        self._notices.append(f"{news} That is now merged into your files{trouble}.")
+        advice = " Between the markers your side comes first. `git status` does not show them." if conflicts else ""
+        self._notices.append(f"{news} That is now merged into your files{trouble}.{advice}")
 
     async def _store(self, save: Save | None, has_moved: bool) -> None:
         if has_moved:

@@ -8,13 +8,13 @@ from pydantic import BaseModel, Field
 
 from engine.domain.agents import worker_of
 from engine.domain.errors import Refused
-from engine.domain.source import Attachment
-from engine.domain.wording import count_words, shorten
+from engine.domain.source import Attachment, Mark
+from engine.domain.wording import shorten
 from engine.domain.work import ApprovalKind, Mandate, Report, ReportKind, Stage, Ticket
 from engine.services import Services
 from engine.store import agents, debts, results, triggers
 from engine.store.database import Reader, Transaction
-from engine.tickets import approvals, life, publishing, reports, stages
+from engine.tickets import approvals, life, mandates, publishing, reports, speech, stages
 from engine.worker.submitting import Ready
 
 _PLAN_WORDS = 90
@@ -116,6 +116,8 @@ async def _rest(services: Services, tx: Transaction, ticket: Ticket, mandate: Ma
     await stages.move(services, tx, ticket.id, await resting_stage(tx, ticket))
     if ticket.submission_id:
         await publishing.enqueue(services, tx, mandate, ticket.submission_id)
+    elif ticket.has_asked:
+        await speech.mark_requests(services, tx, ticket.id, Mark.ASKED)
 
 
 async def _submit(services: Services, tx: Transaction, ticket: Ticket, mandate: Mandate, ready: Ready) -> None:
@@ -142,22 +144,7 @@ async def _tell(services: Services, tx: Transaction, ticket: Ticket, mandate: Ma
     outcome, text = told.statement.outcome, told.statement.text
     owed = await debts.open_for(tx, ticket.id)
     if outcome == "plan":
-        await stages.move(
-            services,
-            tx,
-            ticket.id,
-            Stage.NEEDS_ANSWER,
-            status=f"Waits for approval of its plan: {text}",
-            has_asked=True,
-        )
-        question = f"{shorten(text, _PLAN_WORDS)}\n\nMay I go on with this plan?"
-        whole = text if count_words(text) > _PLAN_WORDS else ""
-        await approvals.ask_requester(
-            services,
-            tx,
-            ticket,
-            approvals.Question(ApprovalKind.PLAN, question, whole, {"mandate": mandate.id, "for": owed}, pays=owed),
-        )
+        await _ask_about_plan(services, tx, ticket, mandate, text, owed)
         return
     stage, kind = _OUTCOMES[outcome]
     if ticket.has_open_pull and stage is not Stage.NEEDS_ANSWER:
@@ -171,6 +158,26 @@ async def _tell(services: Services, tx: Transaction, ticket: Ticket, mandate: Ma
     is_about_a_pull = ticket.subject_pull is not None and kind is ReportKind.ANSWER
     fact = "" if kind is ReportKind.QUESTION or is_about_a_pull else reports.nothing_published(ticket)
     await _pass_on(services, tx, ticket, told, kind, fact, owed)
+
+
+async def _ask_about_plan(
+    services: Services, tx: Transaction, ticket: Ticket, mandate: Mandate, plan: str, owed: list[int]
+) -> None:
+    status = f"Waits for approval of its plan: {plan}"
+    await stages.move(services, tx, ticket.id, Stage.NEEDS_ANSWER, status=status, has_asked=True)
+    start = (
+        "My plan is in the file above."
+        if await mandates.is_overheard_in_private(tx, ticket)
+        else shorten(plan, _PLAN_WORDS)
+    )
+    question = approvals.Question(
+        ApprovalKind.PLAN,
+        f"{start}\n\nMay I go on with this plan?",
+        "" if start == plan else plan,
+        {"mandate": mandate.id, "for": owed},
+        pays=owed,
+    )
+    await approvals.ask_requester(services, tx, ticket, question)
 
 
 async def _pass_on(

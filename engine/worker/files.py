@@ -64,7 +64,7 @@ class Files:
         if shown := self.show_image(data):
             return shown
         if b"\0" in data:
-            raise Refused(f"{arguments.path} is not text. Look at it with bash.")
+            raise Refused(f"{arguments.path} is not UTF-8 text. Look at it with bash; iconv converts UTF-16.")
         lines = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
         if not data or arguments.line > len(lines):
             return f"({arguments.path} has {len(lines) if data else 0} lines)"

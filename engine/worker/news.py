@@ -47,7 +47,7 @@ async def describe(
         if trigger.id in context and trigger.outcome is not Outcome.ATTACHED:
             parts.append(f"For context; it asks nothing of you:\n{cards.card(trigger, _CONTEXT_CHARACTERS)}")
             continue
-        introduction = _introduction(trigger, trigger.id in owed)
+        introduction = _introduction(ticket, trigger, trigger.id in owed)
         if trigger.id == mandate.trigger_id:
             lines = services.limits.silent_lines
             granted = prompts.render(
@@ -68,14 +68,17 @@ async def describe(
     return parts
 
 
-def _introduction(trigger: StoredTrigger, is_owed: bool) -> str:
+def _introduction(ticket: Ticket, trigger: StoredTrigger, is_owed: bool) -> str:
     if trigger.event in _FACTS:
         return _FACTS[trigger.event]
     if trigger.event is Event.REVIEW and is_owed:
-        how = "in `replies` when you submit, or with `answer`" if trigger.details.reply_key else "with your result"
-        return f"A review of your pull request, which you answer {how}:"
+        if trigger.details.reply_key:
+            return "A comment on a line. Answer it in `replies` when you submit, or with `answer`:"
+        return "A review that asks for changes. Your summary or report answers it:"
     if is_owed:
         return "A new request, which you have to act on, `answer` or `hand_back`:"
+    if ticket.has_asked and trigger.outcome is Outcome.DELIVERED:
+        return "A new message. If it is what you were waiting for, go on; if not, report nothing:"
     if trigger.outcome is Outcome.ATTACHED:
         return "Someone else has raised the same matter:"
     return (

@@ -22,8 +22,9 @@ from engine.workspace.workspaces import Checkout, EnvironmentFailed, new_name
 
 log = structlog.get_logger()
 
-_REOPENED = "Your sandbox was restarted. The files in /workspace are as you left them; jobs and /tmp are gone."
-_REBUILT = "You have a new sandbox. It has your last saved changes; jobs, /tmp and ignored files are gone."
+_FILES_AGAIN = "`read` a message to get its attached files again."
+_REOPENED = f"Your sandbox was restarted. /workspace is as you left it; jobs and /tmp are gone. {_FILES_AGAIN}"
+_REBUILT = f"You have a new sandbox with your last changes; jobs, /tmp and ignored files are gone. {_FILES_AGAIN}"
 
 
 async def work(services: Services, run: Run) -> None:

@@ -65,7 +65,7 @@ class Writer:
         path = _PATHS[message.part].format(number=message.numbered, id=message.id) + "/reactions"
         wanted = _REACTIONS.get(mark)
         with suppress(Missing):  # The message was deleted.
-            if wanted:
+            if wanted and wanted not in map(_REACTIONS.get, replacing):
                 await self._client.write(repo, "POST", path, need, {"content": wanted})
             if stale := {_REACTIONS.get(each) for each in replacing} - {wanted, None}:
                 us = f"@{await self._client.login(repo)}"

@@ -100,3 +100,9 @@ def test_a_log_ends_at_its_last_error_without_times_or_colours():
     assert end.endswith("step 4999\nFAILED test_a\n##[error]Exit code 1.")
     assert end.startswith("[The start of the log is left out.]\nstep ")
     assert 14_000 < len(end) <= 15_000
+
+
+def test_a_log_begins_at_the_first_step_that_failed():
+    steps = ["Run checkout\nfetched", "Run pytest\n##[error]Exit code 1.", "Run upload\n##[error]No files."]
+    end = useful_end("".join(f"##[group]{step}\n" for step in steps))
+    assert end.startswith("Run pytest") and end.endswith("No files.")

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from bot.demo.world import open_world
-from engine.store import effects, tickets, triggers
+from engine.store import debts, effects, tickets, triggers
 from engine.store.database import Database
 from engine.store.tables import inbox
 from integrations.standins.model import call
@@ -137,6 +137,10 @@ class Team:
     async def status(self):
         process = await self.world.command("status", "--json")
         return json.loads((await process.communicate())[0])
+
+    async def unanswered(self):
+        async with self.store() as reader:
+            return await debts.count_unpaid(reader)
 
     @asynccontextmanager
     async def store(self):

@@ -27,7 +27,9 @@ async def job_log(client: Client, repo: str, job_id: int) -> str:
 
 
 def useful_end(log: str) -> str:
-    log = _NOISE.sub("", log)
+    # The steps before the first that failed only prepared it.
+    step = log.rfind("##[group]Run ", 0, max(log.find("##[error]"), 0))
+    log = _NOISE.sub("", log[max(step, 0) :])
     # What follows the last error is the runner tidying up.
     if (error := log.rfind("##[error]")) >= 0:
         log = log[:error] + log[error:].partition("\n")[0]

@@ -71,7 +71,7 @@ async def test_a_bare_stop_also_takes_back_what_the_ticket_was_about_to_say(team
     assert await team.reply_to(await team.mention("hello"))
 
     assert [reply.text[:7] for reply in team.replies(mention)] == ["Stopped"]
-    assert (await team.status())["unanswered"] == 0
+    assert await team.unanswered() == 0
 
 
 async def test_a_stop_reaches_a_request_that_the_router_has_not_handed_out_yet(team):

@@ -97,7 +97,7 @@ async def test_g8_a_request_for_changes_is_one_turn_one_commit_and_a_reply_to_ea
     ]
     assert head[:10] in pull.body and "a comment says why" in pull.body and pull.requested_reviewers == [REVIEWER]
     assert len(team.model.asked("router")) == asked_before and len(team.replies(mention)) == 1
-    assert (await team.status())["unanswered"] == 0
+    assert await team.unanswered() == 0
 
 
 async def test_a_review_of_a_silent_fix_is_answered_but_lifts_the_bar_for_no_later_repair(team):
@@ -282,7 +282,7 @@ async def test_closing_the_pull_request_ends_the_work_and_reopening_brings_it_ba
     await team.repo.reopen(pull)
     await team.until_stages("needs_review")
 
-    assert await team.head_of(pull) == head and (await team.status())["unanswered"] == 0
+    assert await team.head_of(pull) == head and await team.unanswered() == 0
 
 
 async def test_g2_a_push_after_the_token_has_expired_succeeds_and_a_failed_one_loses_nothing(team):

@@ -50,19 +50,23 @@ async def test_deleting_a_request_stops_its_work_and_erases_its_words(team):
     await team.quiet()
 
     assert (await team.decision(mention)).text == "(deleted)" and team.slack.bot_posts() == []
-    assert (await team.status())["unanswered"] == 0
+    assert await team.unanswered() == 0
 
 
 async def test_s4_files_and_screenshots_reach_the_worker_and_a_login_page_is_a_missing_scope(team):
-    team.script.story("crashes", bash("cat /tmp/m*/trace.log | grep -c frame"), answer("Seen."))
+    asks = call("report", outcome="question", text="Since when?")
+    team.script.story("crashes", asks, call("read", id="m1") + bash("grep -c frame /tmp/m1/trace.log"), answer("Seen."))
     team.script.story("hangs", answer("I could not see the file."))
     team.script.story("looks odd", answer("I cannot see images."))
     await team.start()
 
     files = [("trace.log", TRACE.encode()), ("../screen shot.png", PNG)]
-    await team.reply_to(await team.mention("this crashes", files=files))
-    first, second = team.model.asked("worker")
-    assert "this crashes" in first.news and "KeyError: [redacted]" in first.news and second.news == "2000\n"
+    mention = await team.mention("this crashes", files=files)
+    await team.reply_to(mention)
+    await team.slack.say(SUPPORT, DEV, "since Monday", thread=mention)
+    await team.reply_to(mention, 2)
+    first, _, again = team.model.asked("worker")
+    assert "this crashes" in first.news and "KeyError: [redacted]" in first.news and "\n2000\n" in again.news
     assert first.images == [f"data:image/png;base64,{base64.b64encode(PNG).decode()}"]
 
     team.model.sees_images = False

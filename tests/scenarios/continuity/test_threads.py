@@ -122,7 +122,7 @@ async def test_t1_a_follow_up_during_the_last_model_call_is_taken_up_once(team, 
     await team.quiet()
 
     assert [reply.text.startswith("With tax") for reply in team.replies(mention)].count(True) == 1
-    assert follow_up.reactions == {"white_check_mark"} and (await team.status())["unanswered"] == 0
+    assert follow_up.reactions == {"white_check_mark"} and await team.unanswered() == 0
 
 
 async def test_t7_what_is_not_the_tickets_is_handed_back_and_the_mandate_stays(team):
