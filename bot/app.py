@@ -13,6 +13,7 @@ from bot.settings import BadSettings, Config, Environment, reveal
 from bot.slack.app import SlackApp
 from bot.slack.source import connect_slack
 from engine.domain import agents
+from engine.domain.audience import TEAM
 from engine.domain.errors import Refused, StoreDown, Unavailable
 from engine.domain.policy import Git, Mode
 from engine.domain.redaction import Redactor
@@ -173,11 +174,23 @@ async def _check_names(services: Services) -> None:
             if (await services.chat.sender(admin, "")).kind is not SenderKind.MEMBER:
                 await tell(f"admin:{admin}", f"{admin} in policy.admins is no full member of this workspace.")
 
+    async def check_reply_in(channel: str) -> None:
+        try:
+            if not (await services.chat.audience(services.chat.top_level(channel))).reads(TEAM):
+                raise Refused("It has guests or outsiders.")
+        except Refused as error:
+            await tell(f"reply_in:{channel}", f"I cannot use the channel {channel} for `reply_in`: {error}")
+        except Unavailable:
+            pass
+
     async def tell(once: str, text: str) -> None:
         async with services.database.write() as tx:
             await speech.tell_admins(services, tx, f"{once}:{speech.today()}", text)
 
-    await asyncio.gather(*map(check_repo, services.repos), *map(check_admin, services.policy.admins))
+    reply_in = {channel.reply_in for channel in services.policy.channels.values() if channel.reply_in}
+    await asyncio.gather(
+        *map(check_repo, services.repos), *map(check_admin, services.policy.admins), *map(check_reply_in, reply_in)
+    )
 
 
 async def _listen(

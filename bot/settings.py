@@ -178,7 +178,9 @@ def _inconsistencies(config: Config) -> list[str]:
         if "/" in channel and channel not in config.repos:
             problems.append(f"policy.channels: {channel} is not under [repos]{_nearest(channel, list(config.repos))}")
         if table.reply_in and ("/" in channel or not re.fullmatch(r"[CG][A-Z0-9]+", table.reply_in)):
-            problems.append(f"policy.channels.{channel}.reply_in: must be a channel's id (C…), set for another channel")
+            problems.append(
+                f"policy.channels.{channel}.reply_in: must be a channel's id (C…), and is not for repositories"
+            )
         elif table.reply_in and policy.channel(table.reply_in).reply_in:
             problems.append(f"policy.channels.{channel}.reply_in: Hushfix does not speak in {table.reply_in} either")
     if len(set(policy.github_logins.values())) < len(policy.github_logins):

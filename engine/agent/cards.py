@@ -13,7 +13,7 @@ from engine.domain.errors import Refused
 from engine.domain.policy import Strength
 from engine.domain.source import Event, SenderKind
 from engine.domain.wording import one_line
-from engine.domain.work import StoredTrigger, Ticket
+from engine.domain.work import Stage, StoredTrigger, Ticket
 from engine.services import Services
 from engine.store import agents, results, subscriptions, tickets, triggers
 from engine.store.database import Reader
@@ -71,6 +71,7 @@ def _message_card(trigger: StoredTrigger, size: int, offset: int = 0) -> str:
 
 def ticket_line(ticket: Ticket) -> str:
     facts = [ticket.stage.replace("_", " "), ticket.repo, ticket.pull_url or "no pull request"]
+    facts[0] += f" since m{ticket.halted_by}" if ticket.stage is Stage.HELD and ticket.halted_by else ""
     status = f" Latest: {one_line(ticket.status, 160)}" if ticket.status else ""
     return f"[t{ticket.id}] {ticket.title} ({', '.join(facts)}).{status}"
 

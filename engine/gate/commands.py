@@ -1,18 +1,16 @@
 """The few things that people say which need no model, and so work even while it is down."""
 
 import re
-import secrets
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine.domain.errors import Refused
 from engine.domain.policy import Strength
 from engine.domain.source import Event, Mark, Sender, SenderKind, Trigger
-from engine.domain.work import ENDED, RUNNABLE, Outcome, Stage, StoredTrigger, Subscriber, Ticket
+from engine.domain.work import ENDED, RUNNABLE, ApprovalKind, Outcome, Stage, StoredTrigger, Subscriber, Ticket
 from engine.gate.direct import is_direct_conversation
 from engine.services import Services
-from engine.store import debts, identities, results, subscriptions, tickets, triggers
+from engine.store import debts, results, subscriptions, tickets, triggers
 from engine.store.database import Transaction
 from engine.tickets import answers, control, links, mandates, speech
 
@@ -20,20 +18,20 @@ _IT = r"(?: (?:it|this|that|work|working|now))?"
 _COMMANDS = {
     "stop": rf"stop{_IT}",
     "quiet": r"(?:be )?quiet(?: here| in here| in this thread)?",
+    "assent": r"(?:(?:yes|ok|okay|sure)[,.!]? )?(?:yes|go ahead|go for it|do it|approved?|lgtm)",
     "stop all": r"stop (?:everything|all)",
     "hold": rf"(?:hold|pause){_IT}|i'?ll take (?:(?:it |this )?over|it from here)",
     "release": rf"(?:release|resume|continue|go on|back to you){_IT}",
     "approve": r"approve ([0-9]{1,9})",
     "reject": r"reject ([0-9]{1,9})",
-    "claim": r"link github @?([a-z0-9][a-z0-9_-]{0,38})",
-    "prove": r"link ([0-9a-f]{12})",
+    "claim": r"link (?:my )?github (?:account )?(?:@|https://[\w.-]+/)?([a-z0-9][a-z0-9_-]{0,38})/?",
+    "prove": r"link (github|[0-9a-f]{6,20})",
     "unlink": r"unlink(?: github)?",
 }
-_WITHOUT_MENTION = ("stop", "quiet")
+_WITHOUT_MENTION = ("stop", "quiet", "assent")
 _PATTERNS = {name: re.compile(rf"(?:please )?(?:{words})(?:,? please)?") for name, words in _COMMANDS.items()}
 _MENTION = re.compile(r"^@[^\s,:]+[,:]? | @\S+$")
 _LONGEST = 120
-_LINK_SECONDS = 3600
 _AT_WORK = (*RUNNABLE, Stage.WAITING, Stage.NEEDS_ANSWER)
 
 
@@ -49,11 +47,11 @@ def parse(trigger: Trigger, strength: Strength) -> Command | None:
     if strength is Strength.NOT_ADMITTED or trigger.event not in (Event.MESSAGE, Event.COMMENT):
         return None
     words = " ".join(trigger.text.lower().replace("\u2019", "'").replace("`", "").replace("*", "").split()).strip(".! ")
-    if trigger.addressed:
-        words = _MENTION.sub("", words, count=1).strip(",. ")
-    for name, pattern in _PATTERNS.items():
-        if (trigger.addressed or name in _WITHOUT_MENTION) and (found := pattern.fullmatch(words)):
-            return Command(name, found[1] if pattern.groups else "")
+    # In a direct message there is no mention, and a name at the end may be part of the command.
+    for said in (words, _MENTION.sub("", words, count=1).strip(",. ")) if trigger.addressed else (words,):
+        for name, pattern in _PATTERNS.items():
+            if (trigger.addressed or name in _WITHOUT_MENTION) and (found := pattern.fullmatch(said)):
+                return Command(name, found[1] if pattern.groups else "")
     return None
 
 
@@ -71,12 +69,16 @@ async def obey(
             await _answer_approval(services, tx, trigger, sender, command)
             return True
         case "claim" | "prove" | "unlink":
-            await _reply(services, tx, trigger, await _link(services, tx, trigger, command))
+            await _reply(
+                services, tx, trigger, await links.change(services, tx, trigger, command.name, command.argument)
+            )
             return True
         case "stop all":
             await _stop_all(services, tx, trigger)
             return True
     meant = await _meant(services, tx, trigger, subscribers, command)
+    if command.name == "assent":
+        return await _approve_plan(services, tx, trigger, sender, meant if trigger.is_reply else [])
     if command.name == "quiet":
         if not trigger.is_reply or is_direct_conversation(services, trigger) or not (meant or trigger.is_request):
             return False
@@ -152,31 +154,29 @@ async def _answer_approval(
     except Refused as refusal:
         await _reply(services, tx, trigger, str(refusal), Mark.FAILED)
         return
-    # The question itself now shows the answer.
+    await _note_decided(services, tx, trigger)
+
+
+async def _approve_plan(
+    services: Services, tx: Transaction, trigger: StoredTrigger, sender: Sender, meant: Sequence[Ticket]
+) -> bool:
+    """A plain yes will do for a plan. What is published needs the button, or the Approval's number."""
+    awaited = [approval for ticket in meant for approval in await results.open_approvals(tx, ticket.id)]
+    if [approval.kind for approval in awaited] != [ApprovalKind.PLAN] or is_direct_conversation(services, trigger):
+        return False
+    try:
+        await answers.decide(services, tx, awaited[0].id, sender, approve=True)
+    except Refused:
+        return False
+    await _note_decided(services, tx, trigger)
+    return True
+
+
+async def _note_decided(services: Services, tx: Transaction, trigger: StoredTrigger) -> None:
+    """The question itself now shows the answer."""
     await triggers.decide(tx, trigger.id, Outcome.ANSWERED, "answers an Approval", services.policy_version)
     await debts.forgive(tx, [trigger.id])
     await speech.show_mark(services, tx, trigger, Mark.DONE)
-
-
-async def _link(services: Services, tx: Transaction, trigger: StoredTrigger, command: Command) -> str:
-    """The person names the account in chat, and the account repeats the code, so each side has spoken."""
-    person = trigger.sender_id
-    if command.name == "unlink":
-        await identities.remove(tx, person)
-        is_set_by_admin = len(await links.ids_of(services, tx, person)) > 1
-        return "An admin has set this link in the configuration, so it stays." if is_set_by_admin else "Unlinked."
-    if command.name == "claim" and services.is_chat(trigger.key):
-        code = secrets.token_hex(6)
-        await identities.claim(tx, person, links.account(command.argument), code)
-        return (
-            f"Within an hour, comment `@{services.forge_handle} link {code}` as {command.argument} on any issue or "
-            "pull request of a repository that I work on and that you can write to."
-        )
-    if command.name == "prove" and await identities.prove(tx, person, command.argument, time.time() - _LINK_SECONDS):
-        return "Linked. I will ask you to review the pull requests that you ask for in chat."
-    return (
-        "That links nothing. Tell me `link github YOUR-LOGIN` in chat, then post the code that I give you as that user."
-    )
 
 
 async def _reply(

@@ -33,7 +33,7 @@ class Action(BaseModel):
     item: str = Field(description="An open REQUEST or CHATTER, such as m12")
     action: Literal["accept", "attach", "ignore", "stop", "hold", "release", "quiet"]
     repo: str = Field(default="", description="accept: the repository, if there are several")
-    title: str = Field(default="", description="accept: the work, in a few words")
+    title: str = Field(default="", description="accept, or attach after a merge: the work, in a few words")
     pull: int | None = Field(
         default=None,
         ge=1,
@@ -113,7 +113,7 @@ class Desk:
                 case "accept":
                     return await self._accept(tx, item, action)
                 case "attach":
-                    return await self._attach(tx, item, await self._tickets(tx, item, action))
+                    return await self._attach(tx, item, await self._tickets(tx, item, action), action)
                 case "stop" | "hold" | "release":
                     return await self._control(tx, item, action.action, await self._tickets(tx, item, action))
                 case "quiet":
@@ -153,7 +153,7 @@ class Desk:
             raise Refused(f"{action.action} needs `tickets`.")
         return found
 
-    async def _attach(self, tx: Transaction, item: OpenItem, named: list[Ticket]) -> str:
+    async def _attach(self, tx: Transaction, item: OpenItem, named: list[Ticket], action: Action) -> str:
         ticket = named[0]
         if len(named) > 1:
             raise Refused("attach takes one ticket.")
@@ -170,7 +170,8 @@ class Desk:
             )
         # After a merge or a close the work goes on as a new Ticket, in the request's own Audience.
         if services.policy.reads(ticket.audience, self._audience) or ticket.stage in PULL_ENDED:
-            return f"{item.name}: attached to t{(await life.attach(services, tx, ticket, trigger)).id}"
+            ticket = await life.attach(services, tx, ticket, trigger, one_line(services.redact(action.title), 100))
+            return f"{item.name}: attached to t{ticket.id}"
         if not item.is_request or not services.is_chat(trigger.key):
             raise Refused(
                 f"t{ticket.id} belongs to a wider audience, so this cannot go there. Ignore it, or accept it."

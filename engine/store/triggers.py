@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from engine.domain.agents import ROUTER
 from engine.domain.audience import Audience
 from engine.domain.policy import Strength
-from engine.domain.source import NO_DETAILS, SenderKind, Trigger
+from engine.domain.source import NO_DETAILS, Event, SenderKind, Trigger
 from engine.domain.work import Outcome, StoredTrigger
 from engine.store import threads as threads_store
 from engine.store.audiences import readable_by
@@ -155,6 +155,12 @@ async def next_in_channel(reader: Reader, viewer: Audience, trigger: StoredTrigg
     soon = triggers.c.sent_at > trigger.sent_at, triggers.c.sent_at < trigger.sent_at + 3600
     there = triggers.c.channel == trigger.channel, ~triggers.c.is_reply, readable_by(viewer, triggers.c.audience)
     return await reader.records(StoredTrigger, _STORED.where(*soon, *there).order_by(triggers.c.sent_at).limit(limit))
+
+
+async def opening_of_pull(reader: Reader, repo: str, number: int) -> int | None:
+    opening = threads.c.channel_name == f"{repo}#{number}", triggers.c.channel == repo, triggers.c.event == Event.PULL
+    found: int | None = await reader.value(sa.select(triggers.c.id).join(threads).where(*opening))
+    return found
 
 
 async def newest_in_channel(reader: Reader, channel: str) -> StoredTrigger | None:

@@ -18,7 +18,7 @@ async def on_event(services: Services, tx: Transaction, ticket: Ticket, trigger:
         return "its pull request has ended"
     if trigger.event is Event.REOPENED and ticket.stage is Stage.CLOSED:
         stage = Stage.HELD if ticket.halted_by else Stage.NEEDS_REVIEW
-        await stages.move(services, tx, ticket.id, stage, status="Its pull request was reopened.")
+        await stages.move(services, tx, ticket.id, stage)
         return "its pull request is open again"
     if ticket.stage in PULL_ENDED:
         return f"its pull request is {ticket.stage}"

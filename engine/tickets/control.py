@@ -25,7 +25,8 @@ async def stop(
     unrouted: Sequence[StoredTrigger] = (),
 ) -> None:
     """`unrouted` would become work in a moment, if the Router got to it."""
-    owed = {ticket.id: await silence(services, tx, ticket, f"Stopped {_by_whom(by)}.") for ticket in stopped}
+    status = f"Stopped by {one_line(by.sender_name, 40)} (m{by.id})."
+    owed = {ticket.id: await silence(services, tx, ticket, status) for ticket in stopped}
     for ticket in stopped:
         await tickets.update(tx, ticket.id, halted_by=by.id)
     for trigger in unrouted:
@@ -55,7 +56,7 @@ async def hold(services: Services, tx: Transaction, held: Sequence[Ticket], by: 
     owed = {}
     for ticket in held:
         await inboxes.hold_back(services, tx, ticket.id, "Your last submission was not published.")
-        await life.cut_short(services, tx, ticket.id, Stage.HELD, status=f"Held {_by_whom(by)}.", halted_by=by.id)
+        await life.cut_short(services, tx, ticket.id, Stage.HELD, halted_by=by.id)
         owed[ticket.id] = set(await debts.open_for(tx, ticket.id))
     fact = "I push nothing until you mention me with “release”, and then go on from whatever the branch holds."
     await _confirm(services, tx, by, held, owed, "Holding", fact, Mark.HELD)
@@ -64,13 +65,8 @@ async def hold(services: Services, tx: Transaction, held: Sequence[Ticket], by: 
 async def release(services: Services, tx: Transaction, released: Sequence[Ticket], by: StoredTrigger) -> None:
     for ticket in released:
         await agents.put(tx, worker_of(ticket.id), notice=_RELEASED)
-        await tickets.update(tx, ticket.id, status="Released.")
         await inboxes.wake(services, tx, ticket.id, Priority.FOLLOW_UP)
     await _confirm(services, tx, by, released, {}, "Going on with", "", Mark.DONE)
-
-
-def _by_whom(by: StoredTrigger) -> str:
-    return f"by {one_line(by.sender_name, 40)} (m{by.id})"
 
 
 async def _confirm(

@@ -36,16 +36,20 @@ async def complete(services: Services, found: Collection[StoredTrigger]) -> None
         lacking = await threads.lacking_history(reader, thread_keys)
         unknown = [key for key in links if not await triggers.known(reader, key)]
     for key in lacking:
-        with _going_on_without("a thread's history"):
-            earlier = await services.source_of(key).history(key)
-            async with services.database.write() as tx:
-                await _keep(services, tx, earlier)
-                await threads.update(tx, key, has_history=True)
+        await fetch(services, key)
     for key in unknown:
         with _going_on_without("a linked message"):
             if linked := await services.source_of(key).fetch(key):
                 async with services.database.write() as tx:
                     await _keep(services, tx, [linked])
+
+
+async def fetch(services: Services, thread_key: str) -> None:
+    with _going_on_without("a thread's history"):
+        earlier = await services.source_of(thread_key).history(thread_key)
+        async with services.database.write() as tx:
+            await _keep(services, tx, earlier)
+            await threads.update(tx, thread_key, has_history=True)
 
 
 async def _keep(services: Services, tx: Transaction, fetched: Collection[Trigger]) -> None:

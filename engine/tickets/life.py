@@ -22,10 +22,12 @@ async def accept(
     return ticket
 
 
-async def attach(services: Services, tx: Transaction, ticket: Ticket, trigger: StoredTrigger) -> Ticket:
+async def attach(
+    services: Services, tx: Transaction, ticket: Ticket, trigger: StoredTrigger, title: str = ""
+) -> Ticket:
     """Chatter only adds context. A request also resumes the Ticket, and ends its silence."""
     if ticket.stage in PULL_ENDED:
-        successor = await accept(services, tx, trigger, ticket.repo, ticket.title)
+        successor = await accept(services, tx, trigger, ticket.repo, title or ticket.title)
         notice = f"This follows t{ticket.id}, whose pull request {ticket.pull_url} is {ticket.stage}. You can read it."
         await inboxes.add_context(tx, successor, notice=notice)
         return successor

@@ -128,6 +128,10 @@ class _Publication:
             async with services.database.write() as tx:
                 text = f"I could not publish to {ticket.repo}: {refusal}"
                 await speech.tell_admins(services, tx, f"publish:{ticket.repo}:{speech.today()}", text)
+            if services.policy.admins:
+                raise Refused(
+                    f"{ticket.repo} refused it. The admins have the details; ask me to try again."
+                ) from refusal
             raise
         return self._announcement(opened)
 

@@ -27,7 +27,10 @@ async def pass_on(services: Services, tx: Transaction, report: Report, is_cleare
     await _post(services, tx, ticket, report, report.text, on_forge, is_cleared)
     if in_chat := [place.id for place in found if place not in on_forge]:
         pays = [debt for debt in report.pays if debt in in_chat]
-        await agents.put(tx, router_of(ticket.audience), report=replace(report, pays=pays, to=in_chat))
+        report = replace(report, pays=pays, to=in_chat)
+        if report.notes and on_forge:
+            report = replace(report, notes=[], fact=f"{report.fact} Comments on lines: {on_forge[0].url}".strip())
+        await agents.put(tx, router_of(ticket.audience), report=report)
         await services.runtime.wake(tx, router_of(ticket.audience))
 
 
@@ -100,6 +103,9 @@ async def _post_on_forge(
     if left_out := [file.filename for file_id, file in files.items() if file_id not in texts]:
         words["text"] += f"\n\nNot attached, because only short text files can be here: {', '.join(left_out)}."
     words["files"] = list(texts)
+    if ticket.owns_pull_of(place) and ticket.pull_url:
+        fact = words["fact"]
+        words["fact"] = "" if fact == nothing_published(ticket) else fact.replace(ticket.pull_url, "").strip()
     notes = ["`{path}:{line}`: {text}".format_map(note) for note in words["notes"]]
     if place.details.pull and place.details.pull == ticket.subject_pull and not place.details.reply_key:
         words["commit"] = ticket.base

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from itertools import pairwise
 
 from engine.domain.markdown import fenced, harmless, parser
+from engine.domain.source import Event
 from engine.domain.wording import counted, one_line
+from engine.domain.work import StoredTrigger
 from engine.proof.prover import Proof
 
 _TEMPLATE_PATH = re.compile(r"(\.github/|docs/)?pull_request_template\.(md|txt)", re.IGNORECASE)
@@ -42,6 +44,19 @@ def validation(proof: Proof | None) -> str:
         f"{counted(proof.still_passing, 'test')} passed before, and none broke{broken} |\n\n"
         f"On the base:\n\n{fenced(harmless(failures) + more)}"
     )
+
+
+def footer(origin: StoredTrigger, is_in_chat: bool, is_silent: bool, may_link_to_chat: bool, is_proven: bool) -> str:
+    is_in_issue = False
+    if origin.event is Event.CHECK_FAILED:
+        occasion = "a failed check"
+    else:
+        occasion = f"{'a remark' if is_silent else 'a request'} in {'chat' if is_in_chat else origin.channel_name}"
+        is_in_issue = not is_in_chat and not origin.details.pull
+    if origin.url and (may_link_to_chat or not is_in_chat):
+        occasion = f"[{occasion}]({origin.url})"
+    closes = f" Fixes {origin.channel_name}." if is_in_issue and is_proven else ""
+    return f"Opened by Hushfix{', unasked,' if is_silent else ''} after {occasion}. A model wrote the change.{closes}"
 
 
 def lay_out(sections: Mapping[str, str], template: str, footer: str) -> str:

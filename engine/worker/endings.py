@@ -38,7 +38,7 @@ class Statement(BaseModel):
     )
     files: list[str] = Field(default=[], max_length=5, description="Paths of files to attach, such as a screenshot")
     comments: list[LineComment] = Field(
-        default=[], max_length=30, description="When you review a pull request: remarks on lines that it changes"
+        default=[], max_length=30, description="In a review: remarks on changed lines, posted on the pull request"
     )
 
 
@@ -186,4 +186,8 @@ async def _pass_on(
     files = [await results.add_file(tx, file) for file in told.files]
     notes = [comment.model_dump() for comment in told.statement.comments]
     to = [] if owed else life.heard(ticket)
+    asked = (await triggers.by_ids(tx, owed + to)).values()
+    # Comments on lines belong on the pull request, wherever the review was asked for.
+    if notes and ticket.subject_pull and all(services.is_chat(trigger.key) for trigger in asked):
+        to += filter(None, [await triggers.opening_of_pull(tx, ticket.repo, ticket.subject_pull)])
     await reports.pass_on(services, tx, Report(ticket.id, kind, told.statement.text, fact, owed, to, files, notes))

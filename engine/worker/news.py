@@ -7,7 +7,7 @@ from engine.agent.cards import PAGE, Cards
 from engine.domain.source import Event, SenderKind
 from engine.domain.work import Mandate, Outcome, StoredTrigger, Ticket
 from engine.services import Services
-from engine.store import debts
+from engine.store import debts, results
 from engine.store.agents import Item
 from engine.store.database import Reader
 
@@ -65,6 +65,10 @@ async def describe(
         parts.append(f"{introduction}\n{card}")
     if ticket.submission_id and tasks:
         parts.append("Your submission is still waiting. It goes ahead unless you submit again, halt, or give up.")
+    if ticket.has_asked and tasks and await results.open_approvals(reader, ticket.id):
+        parts.append(
+            "Your plan still waits for its Approve button; words do not grant it. Say so to anyone who agrees."
+        )
     return parts
 
 

@@ -16,6 +16,7 @@ from engine.runtime import Fenced, Run
 from engine.services import Services
 from engine.store import agents, debts, tickets
 from engine.tickets import care, claims, expiry, life, mandates, pauses, speech, stages
+from engine.worker import reviewing
 from engine.worker.branch import CatchUp, Position
 from engine.worker.worker import Worker
 from engine.workspace.workspaces import Checkout, EnvironmentFailed, new_name
@@ -73,6 +74,8 @@ async def _work(services: Services, run: Run, ticket: Ticket, mandate: Mandate) 
         await claims.check_threads(services, ticket, mandate)
     is_kept = ticket.workspace is not None and await services.workspaces.exists(ticket.workspace)
     position = await CatchUp(services, run, ticket, mandate).position(may_move=not is_kept)
+    if position.subject:
+        await reviewing.follow_subject(services, run, ticket, position.subject)
     base = position.ticket.base
     assert base is not None
     checkout = await services.workspaces.prepare(ticket.repo, services.repos[ticket.repo], base, position.trusted)

@@ -47,7 +47,9 @@ class Submit(BaseModel):
     problem: Prose = Field(description="What went wrong or was missing, as a user saw it")
     cause: Prose = Field(description="Why, in the code")
     change: Prose = Field(description="What you changed, and anything that a reviewer should weigh")
-    summary: Prose = Field(description="For the chat: one or two sentences on what was wrong and what you did")
+    summary: Prose = Field(
+        description="For whoever asked: what was wrong and what you did, in two sentences. What is new comes first"
+    )
     tests: list[str] = Field(
         description="The tests that fail without the change and pass with it, as arguments for the test command, "
         "such as tests/test_api.py::test_empty. Other cases under the same name may pass all along"
@@ -126,7 +128,7 @@ class Submitter:
             tree=tree,
             head=head,
             title=title,
-            body=await self._body(submit, validation, home, origin),
+            body=await self._body(submit, validation, home, origin, proof is not None),
             summary=services.redact(submit.summary),
             proven_tests=list(proof.failures) if proof else [],
             changes_ci=any(paths.is_ci(change.path) for change in changes if change.path in touched),
@@ -143,7 +145,10 @@ class Submitter:
         async with services.database.read() as reader:
             plan = await results.newest_plan(reader, ticket.id)
             if plan and plan.state is ApprovalState.OPEN:
-                raise Refused("your plan has not been approved yet. Report nothing to wait, or report a new plan.")
+                raise Refused(
+                    "your plan has not been approved yet. If someone has agreed in words, answer that the requester "
+                    "or an admin has to use Approve under the plan. Otherwise report nothing, or a new plan."
+                )
             if plan and plan.state is not ApprovalState.APPROVED and plan.action["mandate"] == mandate.id:
                 raise Refused("your plan was never approved, and the question is gone. Report it again.")
             return await self._new_replies(reader, submit.replies, ticket, mandate)
@@ -201,20 +206,15 @@ class Submitter:
             # Final, or a Worker could keep asking until it hears a yes.
             raise GiveUp(f"The fix was proven, but a second opinion held it back: {objection}")
 
-    async def _body(self, submit: Submit, validation: str, mandate: Mandate, origin: StoredTrigger) -> str:
+    async def _body(
+        self, submit: Submit, validation: str, mandate: Mandate, origin: StoredTrigger, is_proven: bool
+    ) -> str:
         services, checkout = self._services, self._checkout
         written = {"Problem": submit.problem, "Cause": submit.cause, "Change": submit.change}
         sections = {name: inert(services.redact(text)) for name, text in written.items()}
         template = description.find_template(checkout.files)
-        if services.is_chat(origin.key):
-            may_link = not origin.audience.is_private and (await services.forge.repository(mandate.repo)).private
-            occasion = "a remark in chat" if mandate.is_silent else "a request in chat"
-        else:
-            may_link, occasion = True, "a report here" if mandate.is_silent else "a request here"
-        occasion = f"[{occasion}]({origin.url})" if may_link and origin.url else occasion
-        footer = (
-            f"Opened by Hushfix{', unasked,' if mandate.is_silent else ''} after {occasion}. A model wrote the change."
-        )
+        may_link = not origin.audience.is_private and (await services.forge.repository(mandate.repo)).private
+        footer = description.footer(origin, services.is_chat(origin.key), mandate.is_silent, may_link, is_proven)
         return description.lay_out(
             sections | {"Validation": validation},
             await checkout.mirror.read(template) if template else "",

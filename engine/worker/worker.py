@@ -20,7 +20,7 @@ from engine.services import Services
 from engine.store import agents, debts, results, tickets, triggers
 from engine.store.agents import Item, Usage
 from engine.tickets import history, speech
-from engine.worker import branch, endings, news, talk
+from engine.worker import branch, endings, news, reviewing, talk
 from engine.worker.attachments import Attachments
 from engine.worker.branch import Position
 from engine.worker.brief import write_brief
@@ -262,6 +262,9 @@ class Worker:
         if statement.outcome == "answer":
             await self._check_replies(set(), "its own `answer`", may_lack=1)
             await self._check_not_repeating()
+        for comment in await reviewing.misplaced(self._checkout, self._position.subject, statement.comments):
+            statement.comments.remove(comment)
+            statement.text += f"\n\n`{comment.path}:{comment.line}`: {comment.text}"
         statement.text = talk.checked(services, self._ticket, statement.text, words)
         for comment in statement.comments:
             comment.text = talk.without_false_links(services, self._ticket, comment.text, words)

@@ -36,7 +36,7 @@ async def test_a_long_file_is_read_in_pages_whatever_its_name(files):
 
 async def test_what_cannot_be_shown_is_refused(files):
     await run(files.sandbox, script("printf 'a\\0b' > binary"), 30)
-    for path, reason in (("binary", "not text"), ("/dev/zero", "over 4 MB"), (".", "directory")):
+    for path, reason in (("binary", "not UTF-8 text"), ("/dev/zero", "over 4 MB"), (".", "directory")):
         with pytest.raises(Refused, match=reason):
             await files.read(ReadFile(path=path))
 

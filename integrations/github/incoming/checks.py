@@ -41,8 +41,8 @@ class Checks:
         if runs is None:  # Every job is also a check run, so Actions adds nothing unless those are out of reach.
             runs = await feed.if_permitted(READ_ACTIONS, lambda: self._jobs(sha, with_passes))
         if runs is None:
-            loss = f'Hushfix does not see failed checks there ("{READ_ACTIONS}" would do for GitHub Actions)'
-            await feed.warn_lacking(_READ_CHECKS, loss)
+            loss = f'Hushfix does not see failed checks there (for other CI systems an App needs "{_READ_CHECKS}")'
+            await feed.warn_lacking(READ_ACTIONS, loss)
         statuses = await feed.if_permitted(_READ_STATUSES, lambda: self._statuses(sha))
         if statuses is None:
             await feed.warn_lacking(_READ_STATUSES, "Hushfix does not see failures that CI reports as a status")
@@ -57,6 +57,7 @@ class Checks:
                 log = await feed.if_permitted(READ_ACTIONS, lambda: job_log(feed.client, feed.repo, job_id))
                 if log is None:
                     await feed.warn_lacking(READ_ACTIONS, "Hushfix cannot read the logs of failed jobs")
+                    log = f"{result.summary}\n\nThe job's log could not be read: a permission is missing.".strip()
         except RateLimited:
             raise
         except (Missing, Unavailable) as error:  # Logs expire, and the failure is worth knowing without one.

@@ -3,7 +3,7 @@
 import re
 
 from integrations.standins.model import call
-from tests.scenarios.continuity.moves import resubmit, write
+from tests.scenarios.continuity.moves import resubmit, routing, write
 from tests.scenarios.team import (
     ADD_TEST,
     ADMIN,
@@ -67,7 +67,7 @@ async def test_a_new_issue_and_a_failure_on_the_default_branch_are_chatter(team)
         await team.quiet()
 
     (pull,), (comment,) = team.repo.pulls, team.repo.bot_comments
-    assert comment in issue.comments and pull.url in comment.body and issue.url in pull.body
+    assert comment in issue.comments and pull.url in comment.body and "Fixes acme/shop#1" in pull.body
     assert [(ticket.title, ticket.stage) for ticket in await team.tickets()] == [
         ("discount", "needs_review"),
         ("test_label", "dropped"),
@@ -105,6 +105,24 @@ async def test_someone_elses_pull_request_is_reviewed_on_its_own_code_and_a_fork
     await team.repo.comment(pull, REVIEWER, "@hushfix review again")
     await team.quiet()
     assert "b/MENDED" in team.model.asked("worker")[-1].news
+
+
+async def test_a_review_asked_for_in_slack_is_on_the_pull_request_whatever_lines_the_model_names(team):
+    notes = [
+        {"path": "NEWS", "line": 1, "text": "A typo."},
+        {"path": "cart.py", "line": 2, "text": "Not yours, but odd."},
+    ]
+    team.script.story("look over", call("report", outcome="answer", text="One nit.", comments=notes))
+    team.script.overrides["router"] = routing(look={"action": "accept", "title": "look over", "pull": 1})
+    await team.start()
+    theirs = await team.repo.propose(REVIEWER, {"NEWS": "Cuopons.\n"}, "Announce coupons", "For the SPRING sale.")
+
+    mention = await team.mention(f"look over {theirs.url}")
+    await team.quiet()
+
+    (review,), (reply,) = theirs.reviews, team.replies(mention)
+    assert [comment.path for comment in review.comments] == ["NEWS"] and "Not yours, but odd." in review.body
+    assert reply.text.startswith("One nit.") and theirs.url in reply.text and team.model.asked("worker", "SPRING")
 
 
 async def test_a_change_asked_for_on_a_colleagues_pull_request_is_offered_onto_their_branch(team):

@@ -68,7 +68,8 @@ async def test_a_bare_stop_also_takes_back_what_the_ticket_was_about_to_say(team
     await team.slack.say(BACKEND, DEV, "Stop!", thread=mention)
     await team.reply_to(mention)
     passing_on.go_on.set()
-    assert await team.reply_to(await team.mention("hello"))
+    await team.mention("hello")
+    await team.quiet()
 
     assert [reply.text[:7] for reply in team.replies(mention)] == ["Stopped"]
     assert await team.unanswered() == 0
@@ -129,7 +130,7 @@ async def test_a_plan_waits_for_its_approval_through_questions_and_a_hold(team):
         await team.mention(words, thread=mention)
         await team.quiet()
     assert "never approved" in team.model.asked("worker")[4].news and team.repo.pulls == []
-    await team.slack.click(SUPPORT, await team.buttons(), "Approve")
+    await team.slack.say(SUPPORT, DEV, "Yes, go ahead!", thread=mention)
     await team.quiet()
     await team.mention("rewrite the cart")
     await team.slack.click(SUPPORT, await team.buttons(), "Reject")
