@@ -19,12 +19,13 @@ from engine.domain.work import Mandate
 from engine.services import Services
 from engine.store import agents, debts, results, tickets, triggers
 from engine.store.agents import Item, Usage
-from engine.tickets import history, speech
-from engine.worker import branch, endings, news, reviewing, talk
+from engine.tickets import history
+from engine.worker import branch, endings, news
 from engine.worker.attachments import Attachments
 from engine.worker.branch import Position
 from engine.worker.brief import write_brief
-from engine.worker.endings import Ending, Statement, Told
+from engine.worker.concluding import Concluder
+from engine.worker.endings import Ending, Statement
 from engine.worker.files import EditFile, Files, ReadFile, WriteFile
 from engine.worker.submitting import Behind, GiveUp, Ready, Submit, Submitter
 from engine.worker.talk import Answer, Follow, Halt, HandBack, Talk
@@ -75,18 +76,22 @@ class Worker:
         self._sandbox = sandbox
         self._notices = notices
         self._cards = Cards(services, self._ticket.audience)
-        self._submitter = Submitter(services, checkout, sandbox, position)
         # Numbered from the step count, so that a job's name is not one from before a restart.
         self._jobs = Jobs(sandbox, services.limits.command_seconds, self._run.woken, transcript.usage.steps + 1)
         self._shown: set[int] = set()
-        self._ending: Ending | None = None
         self._unheard_text: str | None = None
-        self._is_waiting = self._is_done = self._has_tried_to_submit = self._was_reminded = False
+        self._is_waiting = self._is_done = False
         self._is_behind = position.is_behind
         self.system_prompt = prompts.render(__file__, "worker.md")
         self._files = files = Files(sandbox)
         self._attachments = Attachments(services, self._run, files)
-        self._talk = talking = Talk(services, self._run, self._attachments)
+        talking, submitter = (
+            Talk(services, self._run, self._attachments),
+            Submitter(services, checkout, sandbox, position),
+        )
+        self._concluder = Concluder(
+            services, self._run, checkout, position.subject, submitter, talking, self._attachments
+        )
         self.tools: list[Tool[Any]] = [
             Tool("bash", Bash, lambda arguments: self._jobs.start(arguments.command)),
             Tool("stop_job", StopJob, lambda arguments: self._jobs.stop(arguments.job)),
@@ -211,75 +216,20 @@ class Worker:
         return "If the base has moved, you are told next."
 
     async def _submit(self, arguments: Submit) -> str:
-        self._ending, self._has_tried_to_submit = None, True
-        await self._check_replies({reply.message.strip("[] ") for reply in arguments.replies}, "an entry in `replies`")
         try:
-            self._ending = ready = await self._submitter.prepare(arguments, self._ticket, self._mandate)
+            return await self._concluder.submit(arguments, self._mandate)
         except Behind:
             self._is_behind = True
             raise
-        except EnvironmentFailed as failure:
-            if self._mandate.is_silent:
-                raise
-            async with self._run.write() as tx:
-                await speech.tell_of_broken_environment(self._services, tx, str(failure), failure.output)
-            raise Refused(
-                f"no proof is possible. {failure} Submit a draft with no tests.\n{failure.output}"
-            ) from failure
-        return f"Accepted, {'with proof' if ready.proven_tests else 'as a draft'}. It will be published for you."
-
-    async def _check_replies(self, given: set[str], remedy: str, may_lack: int = 0) -> None:
-        """Asks once. If the model still gives none, each comment gets its summary."""
-        async with self._run.database.read() as reader:
-            self._ticket = await tickets.get(reader, self._ticket.id)
-            owed = await endings.unanswered_line_comments(reader, self._ticket)
-        lacking = [f"m{number}" for number in owed if f"m{number}" not in given]
-        if len(lacking) > may_lack and not self._was_reminded:
-            self._was_reminded = True
-            raise Refused(f"not done: each review comment needs {remedy}. These have none: {', '.join(lacking)}.")
 
     async def _report(self, arguments: Statement) -> str:
-        if isinstance(self._ending, Ready):
-            return "Not needed: the summary of your submission is your report."
-        if self._has_tried_to_submit:
-            raise Refused("not reported, because the submit beside it failed. Read why first.")
         if arguments.outcome == "nothing" and self._jobs.names:
             self._is_waiting = True
             return "You will hear of your jobs, or of the next message."
-        self._ending = await self._told(arguments)
-        return "Reported."
-
-    async def _told(self, statement: Statement) -> Told:
-        services, words = self._services, self._mandate.words
-        if statement.outcome == "nothing":
-            async with self._run.database.read() as reader:
-                await endings.resting_stage(reader, await tickets.get(reader, self._ticket.id))
-            return Told(statement)
-        if not statement.text.strip():
-            raise Refused("the text is empty.")
-        if statement.outcome in ("question", "plan") and self._mandate.is_silent:
-            raise Refused("nobody asked for this work, so there is nobody to ask. Decide yourself, or give up.")
-        if statement.outcome == "answer":
-            await self._check_replies(set(), "its own `answer`", may_lack=1)
-            await self._check_not_repeating()
-        for comment in await reviewing.misplaced(self._checkout, self._position.subject, statement.comments):
-            statement.comments.remove(comment)
-            statement.text += f"\n\n`{comment.path}:{comment.line}`: {comment.text}"
-        statement.text = talk.checked(services, self._ticket, statement.text, words)
-        for comment in statement.comments:
-            comment.text = talk.without_false_links(services, self._ticket, comment.text, words)
-        return Told(statement, await self._attachments.take(statement.files))
-
-    async def _check_not_repeating(self) -> None:
-        heard = self._ticket.last_heard
-        async with self._run.database.read() as reader:
-            if heard not in self._talk.answered or self._was_reminded or await debts.open_for(reader, self._ticket.id):
-                return
-        self._was_reminded = True
-        raise Refused(f"m{heard} has had your answer. Report nothing, or report again if you have found more since.")
+        return await self._concluder.report(arguments, self._mandate)
 
     async def settle(self, message: Message) -> None:
-        self._has_tried_to_submit = False
+        ending = self._concluder.take()
         if message.calls:
             self._unheard_text = None
         elif self._jobs.names:
@@ -288,18 +238,10 @@ class Worker:
             self._unheard_text = message.text
             self._notices.append(_NOT_ENDED)
         else:
-            self._ending = await self._ending_for(max(self._unheard_text, message.text, key=len).strip())
-        if self._ending:
-            ending, self._ending = self._ending, None
+            text = max(self._unheard_text, message.text, key=len).strip()
+            ending = await self._concluder.from_plain_text(text, self._mandate)
+        if ending:
             await self._end(ending)
-
-    async def _ending_for(self, plain_text: str) -> Ending:
-        """Plain text disturbs nobody who is not waiting for a result."""
-        for statement in (Statement(outcome="nothing"), Statement(outcome="answer", text=plain_text[:50_000])):
-            with suppress(Refused):
-                self._was_reminded = True
-                return await self._told(statement)
-        return "I stopped without a result."
 
     async def _end(self, ending: Ending | None, despite_news: bool = False) -> bool:
         """Save the files and store the ending, unless the files or the news have overtaken it. True if saved."""

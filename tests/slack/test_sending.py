@@ -116,6 +116,15 @@ async def test_marks_replace_each_other_and_can_be_repeated(slack, bot, asked):
     assert shown == ["eyes", "hammer_and_wrench", "white_check_mark", "question", "double_vertical_bar", "x"]
 
 
+async def test_a_mark_on_a_deleted_message_is_no_failure(slack, bot, asked):
+    message = slack.messages[0]
+    await slack.delete(message)
+
+    await bot.source.mark(asked.key, Mark.DONE, [Mark.SEEN])
+
+    assert message.reactions == set()
+
+
 async def test_the_old_mark_stays_until_the_new_one_is_there(slack, bot, asked):
     await bot.source.mark(asked.key, Mark.SEEN, [])
     slack.fail("reactions.add", 500)

@@ -115,3 +115,23 @@ async def test_a_shared_channels_ticket_hears_the_reviews_of_a_repository_that_i
     await team.quiet()
 
     assert pull.comments[-1].body.startswith("It is money off.")
+
+
+async def test_of_work_overheard_in_private_a_direct_message_says_nothing_but_in_a_file(team):
+    team.slack.add_channel("C4", "finance", private=True, members=[SUPPORT])
+    team.script.story("discount", *PROPER_FIX, call("report", outcome="plan", text="Hide the LOSSES."))
+    await team.start()
+    await team.slack.say(SUPPORT, "C4", "a discount raises the total")
+    await team.slack.click(SUPPORT, await team.buttons(), "Approve")
+    await team.quiet()
+
+    await team.repo.comment(team.repo.pulls[0], REVIEWER, "@hushfix what next?")
+    await team.quiet()
+
+    *_, plan, question = team.told(SUPPORT)
+    assert plan.files == {"plan.md": "Hide the LOSSES."} and question.buttons
+    assert not [
+        post
+        for post in team.slack.bot_posts()
+        if "LOSSES" in post.text or ("discount" in post.text.lower() and post.channel != "C4")
+    ]

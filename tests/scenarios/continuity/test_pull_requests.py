@@ -31,7 +31,8 @@ from tests.scenarios.team import (
 )
 
 
-async def test_a_is_asked_in_slack_changed_to_b_on_github_and_another_channel_hears_of_b(team):
+async def test_a_is_asked_in_slack_changed_to_b_on_github_and_another_channel_hears_of_b(team, database_url):
+    team.world.environment["DATABASE_URL"] = database_url
     clamp = call("edit_file", path="cart.py", old="sum(prices) - discount", new="max(0, sum(prices) - discount)")
     team.script.story("discount", *PROPER_FIX, clamp, resubmit(summary="The total is now clamped at zero."))
 
