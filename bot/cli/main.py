@@ -66,7 +66,10 @@ def demo(
 def up(config: Annotated[Path, typer.Option(help="The configuration file.")] = Path("hushfix.toml")) -> None:
     """Run the service."""
     import asyncio
+    import gc
 
+    # Imports make many objects that live for ever. Searching them for garbage slows the start and each pause.
+    gc.disable()
     from bot.logs import configure_logging
     from bot.settings import load_config, load_environment
     from engine.domain.redaction import Redactor
@@ -79,6 +82,8 @@ def up(config: Annotated[Path, typer.Option(help="The configuration file.")] = P
     with _plain_errors(redact):
         from bot.app import serve
 
+        gc.freeze()
+        gc.enable()
         asyncio.run(serve(settings, environment, redact))
 
 

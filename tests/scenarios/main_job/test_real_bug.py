@@ -84,7 +84,7 @@ async def test_in_shadow_it_waits_for_a_click(team):
     await team.slack.click(ADMIN, question, "Approve")
 
     await assert_proven_pull_request_and_one_reply(team, remark)
-    assert team.repo.pulls[0].body in shown
+    assert team.repo.pulls[0].body.removesuffix("<!-- hushfix:pull -->").strip() in shown
     assert not question.buttons and "Approved by admin" in question.text
 
 
