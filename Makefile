@@ -1,6 +1,6 @@
 # Each target installs what it lacks. ARGS goes to the program that it runs; PYTHON names the Python for a new .venv.
 BIN := .venv/bin
-WORKERS ?= 3
+WORKERS ?= 5
 
 .PHONY: help install demo test lint bench test-tools
 
@@ -20,7 +20,7 @@ demo:
 	@$(BIN)/hushfix demo $(ARGS)
 
 test: test-tools
-	$(BIN)/pytest --numprocesses=$(WORKERS) $(ARGS)
+	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=worksteal $(ARGS)
 
 bench: test-tools
 	$(BIN)/python -m bench $(ARGS)
