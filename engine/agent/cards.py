@@ -133,7 +133,9 @@ class Cards:
 
     async def message(self, reader: Reader, trigger: StoredTrigger, size: int, shown: set[int]) -> str:
         """A message with what surrounds it. Neighbours in `shown` are left out, and the rest are added to it."""
-        earlier = await triggers.before(reader, self.viewer, trigger, limit=6 if trigger.is_reply else 3)
+        earlier = []
+        if trigger.is_reply or self.services.is_chat(trigger.key):  # One issue says nothing about the next.
+            earlier = await triggers.before(reader, self.viewer, trigger, limit=6 if trigger.is_reply else 3)
         # It may have waited, and been corrected or called off meanwhile.
         later = await triggers.after(reader, self.viewer, trigger, limit=6)
         place = "thread" if trigger.is_reply else "channel"

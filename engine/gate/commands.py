@@ -12,7 +12,7 @@ from engine.gate.direct import is_direct_conversation
 from engine.services import Services
 from engine.store import debts, results, subscriptions, tickets, triggers
 from engine.store.database import Transaction
-from engine.tickets import answers, control, links, mandates, speech
+from engine.tickets import answers, approvals, control, links, mandates, speech
 
 _IT = r"(?: (?:it|this|that|work|working|now))?"
 _COMMANDS = {
@@ -89,6 +89,16 @@ async def obey(
         if any(found.is_request for found in unrouted):
             await control.stop(services, tx, meant, trigger, unrouted)
             return True
+    is_stopped = any(found.owning and found.ticket.stage is Stage.STOPPED for found in subscribers)
+    if (
+        not meant
+        and is_stopped
+        and trigger.is_request
+        and command.name != "release"
+        and not is_direct_conversation(services, trigger)
+    ):
+        await _reply(services, tx, trigger, "My work here is stopped already.")
+        return True
     if meant:
         await control.ACTIONS[command.name](services, tx, meant, trigger)
     return bool(meant)
@@ -163,6 +173,8 @@ async def _approve_plan(
     """A plain yes will do for a plan. What is published needs the button, or the Approval's number."""
     awaited = [approval for ticket in meant for approval in await results.open_approvals(tx, ticket.id)]
     if [approval.kind for approval in awaited] != [ApprovalKind.PLAN] or is_direct_conversation(services, trigger):
+        return False
+    if not await approvals.is_shown_in(tx, awaited[0], trigger.thread_key):
         return False
     try:
         await answers.decide(services, tx, awaited[0].id, sender, approve=True)

@@ -22,6 +22,7 @@ from engine.store.database import Transaction
 from engine.tickets import care, claims, inboxes, life, mandates, speech
 
 _SPOKEN = (Event.MESSAGE, Event.EDIT, Event.COMMENT, Event.REVIEW)
+_STOPPED_SINCE = "I was stopped after you wrote this. Mention me again if I should go on."
 _ON_HOLD = "I am on hold here, and have kept your message. Mention me with “release” when I should go on."
 
 
@@ -97,9 +98,18 @@ async def _takes(services: Services, tx: Transaction, ticket: Ticket, trigger: S
     return await inboxes.has_begun(tx, ticket) and not (await tickets.mandate(tx, ticket.id)).is_silent
 
 
+async def _predates_halt(tx: Transaction, ticket: Ticket, trigger: StoredTrigger) -> bool:
+    """Polling can bring a request after the stop that came later. Within one second, the order of arrival decides."""
+    return bool(ticket.halted_by) and trigger.sent_at + 1 < (await triggers.get(tx, ticket.halted_by)).sent_at
+
+
 async def _hand_over(
     services: Services, tx: Transaction, ticket: Ticket, trigger: StoredTrigger, is_first: bool
 ) -> None:
+    if ticket.stage is Stage.STOPPED and await _predates_halt(tx, ticket, trigger):
+        if is_first:
+            await speech.say(services, tx, trigger, _STOPPED_SINCE, pays=[trigger.id], mark=Mark.FAILED)
+        return
     await inboxes.add_task(tx, ticket, trigger)
     if ticket.stage is Stage.HELD:
         if trigger.is_request and is_first:

@@ -11,7 +11,7 @@ from engine.domain.source import SenderKind
 from engine.domain.work import Approval, ApprovalKind, ApprovalState, Ticket
 from engine.services import Services
 from engine.store import effects, results
-from engine.store.database import Transaction
+from engine.store.database import Reader, Transaction
 from engine.tickets import mandates, speech
 
 SHOW, EXPIRE = "approval", "expire"
@@ -84,6 +84,11 @@ async def close(
             "text": f"{approval.question}\n\n{note}",
         }
         await services.outbox.add(tx, shown.lane, speech.REVISE, revision)
+
+
+async def is_shown_in(reader: Reader, approval: Approval, thread_key: str) -> bool:
+    copies = await effects.with_once_prefix(reader, _prefix(approval.id))
+    return any(copy.payload.get("sent_to") == thread_key for copy in copies)
 
 
 async def withdraw(

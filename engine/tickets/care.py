@@ -64,10 +64,12 @@ async def _repair(services: Services, tx: Transaction, ticket: Ticket, trigger: 
 async def _restore_silence(services: Services, tx: Transaction, ticket: Ticket) -> None:
     """A review of a silent fix asks for one change. It does not lift the bar for those that nobody asks for."""
     granted = await tickets.all_mandates(tx, ticket.id)
-    origins = await triggers.by_ids(tx, [mandate.trigger_id for mandate in granted])
-    is_only_reviewed = all(m.is_silent or ticket.owns_pull_of(origins[m.trigger_id]) for m in granted)
-    if is_only_reviewed and not granted[0].is_silent and not await debts.open_for(tx, ticket.id):
-        await mandates.grant(services, tx, ticket, origins[granted[-1].trigger_id], Strength.INFERRED)
+    if (
+        not granted[0].is_silent
+        and await mandates.began_unasked(tx, ticket)
+        and not await debts.open_for(tx, ticket.id)
+    ):
+        await mandates.grant(services, tx, ticket, await triggers.get(tx, granted[-1].trigger_id), Strength.INFERRED)
         notice = "Nobody has asked for this repair, so the limits of unasked work apply again."
         await inboxes.add_context(tx, ticket, notice=notice)
 
@@ -91,6 +93,10 @@ async def pull_ended(services: Services, tx: Transaction, ticket: Ticket, stage:
     await life.cut_short(services, tx, ticket.id, stage, must_merge_base=False)
     if stage is Stage.MERGED:
         await tickets.update(tx, ticket.id, workspace=None)
+    for request in await debts.requests_of(tx, ticket.id):
+        if request.id < ticket.halted_by:  # A person took it over.
+            await debts.forgive(tx, [request.id])
+            await speech.show_mark(services, tx, request, Mark.DONE if stage is Stage.MERGED else Mark.FAILED)
     await inboxes.return_unread(services, tx, ticket.id)
     for request in await debts.requests_of(tx, ticket.id):
         await agents.remove_trigger(tx, request.id, [worker_of(ticket.id)])

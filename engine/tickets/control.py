@@ -3,13 +3,13 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from engine.domain.agents import router_of, worker_of
+from engine.domain.policy import Strength
 from engine.domain.source import Mark
-from engine.domain.wording import one_line
 from engine.domain.work import ApprovalKind, Outcome, Priority, Stage, StoredTrigger, Ticket
 from engine.services import Services
 from engine.store import agents, debts, effects, threads, tickets, triggers
 from engine.store.database import Transaction
-from engine.tickets import approvals, inboxes, life, speech
+from engine.tickets import approvals, inboxes, life, mandates, speech
 
 _RELEASED = (
     "You were on hold, and a person may have worked on your branch. Now the work is yours again: finish what is open. "
@@ -25,7 +25,7 @@ async def stop(
     unrouted: Sequence[StoredTrigger] = (),
 ) -> None:
     """`unrouted` would become work in a moment, if the Router got to it."""
-    status = f"Stopped by {one_line(by.sender_name, 40)} (m{by.id})."
+    status = f"Stopped on request (m{by.id})."
     owed = {ticket.id: await silence(services, tx, ticket, status) for ticket in stopped}
     for ticket in stopped:
         await tickets.update(tx, ticket.id, halted_by=by.id)
@@ -65,6 +65,8 @@ async def hold(services: Services, tx: Transaction, held: Sequence[Ticket], by: 
 async def release(services: Services, tx: Transaction, released: Sequence[Ticket], by: StoredTrigger) -> None:
     for ticket in released:
         await agents.put(tx, worker_of(ticket.id), notice=_RELEASED)
+        if (requests := await debts.requests_of(tx, ticket.id)) and (await tickets.mandate(tx, ticket.id)).is_silent:
+            await mandates.grant(services, tx, ticket, requests[-1], Strength.EXPLICIT)
         await inboxes.wake(services, tx, ticket.id, Priority.FOLLOW_UP)
     await _confirm(services, tx, by, released, {}, "Going on with", "", Mark.DONE)
 

@@ -31,9 +31,11 @@ async def make_owed(services: Services, tx: Transaction, ticket: Ticket, trigger
     """The Ticket has to answer it. What it made before reading it is published only if a person approves."""
     await debts.update(tx, [trigger.id], ticket_id=ticket.id)
     await speech.show_mark(services, tx, trigger, Mark.WORKING)
+    if not ticket.submission_id:
+        return
     is_silent = (await tickets.mandate(tx, ticket.id)).is_silent
     awaited = {approval.kind for approval in await results.open_approvals(tx, ticket.id)}
-    if is_silent or awaited.isdisjoint((ApprovalKind.PUBLISH, ApprovalKind.PLAN)):
+    if is_silent or ApprovalKind.PUBLISH not in awaited:
         await hold_back(services, tx, ticket.id)
 
 

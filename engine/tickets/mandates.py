@@ -56,6 +56,13 @@ async def at_home(reader: Reader, ticket: Ticket) -> tuple[Mandate, StoredTrigge
     return mandate, origins[mandate.trigger_id]
 
 
+async def began_unasked(reader: Reader, ticket: Ticket) -> bool:
+    """Nobody has asked for it anywhere but on its own pull request."""
+    granted = await tickets.all_mandates(reader, ticket.id)
+    origins = await triggers.by_ids(reader, [mandate.trigger_id for mandate in granted])
+    return all(mandate.is_silent or ticket.owns_pull_of(origins[mandate.trigger_id]) for mandate in granted)
+
+
 async def is_overheard_in_private(reader: Reader, ticket: Ticket) -> bool:
     """Its Approvals go to a direct message. The model there must not learn of it, so only a file may say more."""
     return ticket.audience.is_private and (await at_home(reader, ticket))[0].is_silent

@@ -28,8 +28,6 @@ async def pass_on(services: Services, tx: Transaction, report: Report, is_cleare
     if in_chat := [place.id for place in found if place not in on_forge]:
         pays = [debt for debt in report.pays if debt in in_chat]
         report = replace(report, pays=pays, to=in_chat)
-        if report.notes and on_forge:
-            report = replace(report, notes=[], fact=f"{report.fact} Comments on lines: {on_forge[0].url}".strip())
         await agents.put(tx, router_of(ticket.audience), report=report)
         await services.runtime.wake(tx, router_of(ticket.audience))
 

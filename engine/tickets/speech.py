@@ -68,7 +68,7 @@ async def say(
     else:
         shown = inert(text)
         payload |= {"notes": [{**note, "text": inert(note["text"])} for note in notes], "commit": commit}
-    payload["text"] = f"{shown}\n\n{fact}".strip()
+    payload["text"] = f"{shown}\n\n{fact.strip()}".strip()
     if mark not in (Mark.ASKED, Mark.HELD):
         await debts.update(tx, pays, closing=True)
     if not await services.outbox.add(tx, lane, POST, payload, once=once, ticket_id=ticket_id):

@@ -25,7 +25,7 @@ class Attachments:
         self._files = files
 
     async def bring(self, messages: Sequence[StoredTrigger]) -> list[str]:
-        """What to tell the Worker of each file. It is fetched only now, and never kept in the store."""
+        """What to tell the Worker of each file. It is fetched only now that it is needed."""
         found = [(message, number, file) for message in messages for number, file in enumerate(message.details.files)]
         told = [await self._bring(*one) for one in found[:_FILES_AT_ONCE]]
         return told + ["There are more files. `read` a message to get its own."] * (len(found) > _FILES_AT_ONCE)

@@ -73,7 +73,11 @@ class Concluder:
     async def from_plain_text(self, text: str, mandate: Mandate) -> Ending:
         """It disturbs nobody who is not waiting for a result."""
         self._was_reminded = True
-        for statement in (Statement(outcome="nothing"), Statement(outcome="answer", text=text[:50_000])):
+        ticket = await self._ticket()
+        async with self._run.database.read() as reader:
+            is_owed = await debts.open_for(reader, ticket.id) and not await endings.awaits_something(reader, ticket)
+        choices = [Statement(outcome="nothing"), Statement(outcome="answer", text=text[:50_000])]
+        for statement in reversed(choices) if is_owed else choices:
             with suppress(Refused):
                 return await self._checked(statement, mandate)
         return "I stopped without a result."

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -14,7 +14,7 @@ from engine.domain.work import ApprovalKind, Mandate, Report, ReportKind, Stage,
 from engine.services import Services
 from engine.store import agents, debts, results, triggers
 from engine.store.database import Reader, Transaction
-from engine.tickets import approvals, life, mandates, publishing, reports, speech, stages
+from engine.tickets import approvals, inboxes, life, mandates, publishing, reports, speech, stages
 from engine.worker.submitting import Ready
 
 _PLAN_WORDS = 90
@@ -95,19 +95,19 @@ async def store(services: Services, tx: Transaction, ticket: Ticket, mandate: Ma
             await _submit(services, tx, ticket, mandate, ending)
         case Told(Statement(outcome="nothing")):
             await _rest(services, tx, ticket, mandate)
-        case Told(Statement(outcome="answer")) if await _awaits_something(tx, ticket):
+        case Told(Statement(outcome="answer")) if await awaits_something(tx, ticket):
             # An answer on the side must not cost the change or the plan that is waiting.
             if ticket.pull_number or not mandate.is_silent:
                 await _pass_on(services, tx, ticket, ending, ReportKind.ANSWER, "", await _uncovered_debts(tx, ticket))
             await _rest(services, tx, ticket, mandate)
         case Told():
-            await approvals.withdraw(services, tx, ticket.id)
+            await inboxes.hold_back(services, tx, ticket.id, "Your last submission was not published.")
             await _tell(services, tx, ticket, mandate, ending)
         case str():
             await life.fail(services, tx, ticket.id, ending)
 
 
-async def _awaits_something(reader: Reader, ticket: Ticket) -> bool:
+async def awaits_something(reader: Reader, ticket: Ticket) -> bool:
     awaited = await results.open_approvals(reader, ticket.id)
     return ticket.submission_id is not None or any(approval.kind is ApprovalKind.PLAN for approval in awaited)
 
@@ -187,7 +187,17 @@ async def _pass_on(
     notes = [comment.model_dump() for comment in told.statement.comments]
     to = [] if owed else life.heard(ticket)
     asked = (await triggers.by_ids(tx, owed + to)).values()
-    # Comments on lines belong on the pull request, wherever the review was asked for.
     if notes and ticket.subject_pull and all(services.is_chat(trigger.key) for trigger in asked):
-        to += filter(None, [await triggers.opening_of_pull(tx, ticket.repo, ticket.subject_pull)])
+        fact += await _comment_on_subject(services, tx, ticket, ticket.subject_pull, notes)
     await reports.pass_on(services, tx, Report(ticket.id, kind, told.statement.text, fact, owed, to, files, notes))
+
+
+async def _comment_on_subject(
+    services: Services, tx: Transaction, ticket: Ticket, number: int, notes: list[dict[str, Any]]
+) -> str:
+    """Only the comments on lines go there. The rest was written for whoever asked in chat."""
+    if not (opening := await triggers.opening_of_pull(tx, ticket.repo, number)):
+        return ""
+    review = Report(ticket.id, ReportKind.ANSWER, "I was asked in chat to review this.", "", [], [opening], notes=notes)
+    await reports.pass_on(services, tx, review)
+    return f" The comments on lines are for {(await triggers.get(tx, opening)).url}"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from engine.agent import prompts
 from engine.agent.cards import PAGE, Cards
 from engine.domain.source import Event, SenderKind
-from engine.domain.work import Mandate, Outcome, StoredTrigger, Ticket
+from engine.domain.work import ApprovalState, Mandate, Outcome, StoredTrigger, Ticket
 from engine.services import Services
 from engine.store import debts, results
 from engine.store.agents import Item
@@ -64,11 +64,10 @@ async def describe(
         )
         parts.append(f"{introduction}\n{card}")
     if ticket.submission_id and tasks:
-        parts.append("Your submission is still waiting. It goes ahead unless you submit again, halt, or give up.")
-    if ticket.has_asked and tasks and await results.open_approvals(reader, ticket.id):
-        parts.append(
-            "Your plan still waits for its Approve button; words do not grant it. Say so to anyone who agrees."
-        )
+        parts.append("Your submission is still waiting. It goes ahead if you report nothing or an answer.")
+    plan = await results.newest_plan(reader, ticket.id) if ticket.has_asked and tasks else None
+    if plan and plan.state is ApprovalState.OPEN:
+        parts.append("Your plan is still not approved. Tell anyone who agrees that it needs the requester's Approve.")
     return parts
 
 

@@ -19,7 +19,7 @@ from engine.proof import bar
 from engine.proof.prover import Proof, Prover
 from engine.proof.runs import check_targets
 from engine.services import Services
-from engine.store import debts, results, triggers
+from engine.store import debts, results, tickets, triggers
 from engine.store.database import Reader
 from engine.tickets import mandates
 from engine.worker import branch, description, talk
@@ -121,14 +121,16 @@ class Submitter:
         validation = services.redact(description.validation(proof))
 
         async with services.database.read() as reader:
-            home, origin = await mandates.at_home(reader, ticket)
+            first = (await tickets.all_mandates(reader, ticket.id))[-1]
+            origin = await triggers.get(reader, first.trigger_id)
+            is_unasked = await mandates.began_unasked(reader, ticket)
         if mandate.is_silent:
             await self._get_consent(ticket, origin, head, validation)
         return Ready(
             tree=tree,
             head=head,
             title=title,
-            body=await self._body(submit, validation, home, origin, proof is not None),
+            body=await self._body(submit, validation, origin, is_unasked, proof is not None),
             summary=services.redact(submit.summary),
             proven_tests=list(proof.failures) if proof else [],
             changes_ci=any(paths.is_ci(change.path) for change in changes if change.path in touched),
@@ -197,7 +199,11 @@ class Submitter:
     async def _get_consent(self, ticket: Ticket, origin: StoredTrigger, head: str, validation: str) -> None:
         async with self._services.database.read() as reader:
             said = await triggers.in_thread(reader, ticket.audience, origin.thread_id, limit=15)
-            said += [] if origin.is_reply else await triggers.next_in_channel(reader, ticket.audience, origin, limit=3)
+            said += (
+                []
+                if origin.is_reply or not self._services.is_chat(origin.key)
+                else await triggers.next_in_channel(reader, ticket.audience, origin, limit=3)
+            )
         cards = Cards(self._services, ticket.audience)
         in_order = said if origin.id in {message.id for message in said} else [origin, *said]
         complaint = "\n".join(cards.neighbour(message, 3000) for message in in_order)
@@ -207,14 +213,14 @@ class Submitter:
             raise GiveUp(f"The fix was proven, but a second opinion held it back: {objection}")
 
     async def _body(
-        self, submit: Submit, validation: str, mandate: Mandate, origin: StoredTrigger, is_proven: bool
+        self, submit: Submit, validation: str, origin: StoredTrigger, is_unasked: bool, is_proven: bool
     ) -> str:
         services, checkout = self._services, self._checkout
         written = {"Problem": submit.problem, "Cause": submit.cause, "Change": submit.change}
         sections = {name: inert(services.redact(text)) for name, text in written.items()}
         template = description.find_template(checkout.files)
-        may_link = not origin.audience.is_private and (await services.forge.repository(mandate.repo)).private
-        footer = description.footer(origin, services.is_chat(origin.key), mandate.is_silent, may_link, is_proven)
+        may_link = not origin.audience.is_private and (await services.forge.repository(checkout.mirror.repo)).private
+        footer = description.footer(origin, services.is_chat(origin.key), is_unasked, may_link, is_proven)
         return description.lay_out(
             sections | {"Validation": validation},
             await checkout.mirror.read(template) if template else "",

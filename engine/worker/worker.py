@@ -204,7 +204,9 @@ class Worker:
     async def _follow_up_on_cards(self) -> list[str]:
         """Before the model sees them: notes that it has read something closed, and fetches the files."""
         seen = self._cards.take_seen()
-        if seen.is_closed:
+        # With an Approval due anyway, and none waiting that would leave this out, one more changes nothing.
+        is_counted = self._ticket.closed_reads > self._ticket.cleared_reads and not self._ticket.submission_id
+        if seen.is_closed and not is_counted:
             async with self._run.write() as tx:
                 await tickets.count_closed_read(tx, self._ticket.id)
         return await self._attachments.bring(seen.with_files)

@@ -70,7 +70,7 @@ def _reviews(thread: Key, pull: Opening, reviews: list[Review], lines: list[Line
         group = [_line(thread, line, submitted) for line in by_review[review.id]]
         if review.body.strip() or review.state in _VERDICTS:
             event = _VERDICTS.get(review.state, Event.COMMENT)
-            if event is Event.REVIEW and group and not review.body.strip():
+            if event is Event.REVIEW and not review.body.strip() and any(line.event is event for line in group):
                 event = Event.COMMENT  # The comments on lines are all that it asks.
             group.insert(0, Message(thread.at(Part.REVIEW, review.id), event, review, submitted, pull.updated_at))
         if group:

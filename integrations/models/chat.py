@@ -18,9 +18,7 @@ from engine.domain.wording import one_line
 # Reasoning that some servers demand back with each earlier message.
 _PRIVATE_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 _OVERFLOW = ("context_length_exceeded", "maximum context length", "exceed_context_size_error")
-_NO_IMAGES = re.compile(
-    r"not a multimodal|image.{0,40}(not|only) supported|not support.{0,20}image|variant .image_url", re.I
-)
+_NO_IMAGES = re.compile(r"not a multimodal|image(_url| input).{0,20}(not|only) supported|variant .image_url", re.I)
 _CHARACTERS_PER_TOKEN = 3
 _NO_COMPLETION = "My model's server sends no chat completion: check OPENAI_BASE_URL, which usually ends in /v1."
 
@@ -52,7 +50,7 @@ class ChatModel:
             except (Refused, Unavailable) as error:
                 # Servers say it in many ways, and llama.cpp with a 500. One bad image does not mean that it sees none.
                 lacks_sight = bool(_NO_IMAGES.search(str(error)))
-                if isinstance(error, Overflow) or not (lacks_sight or isinstance(error, Refused)):
+                if not (lacks_sight or isinstance(error, Refused)):
                     raise
                 self._is_blind = lacks_sight
         return await self._complete([*map(_without_images, messages)] if has_images else messages, tools)
@@ -115,7 +113,7 @@ def _tool_to_wire(tool: ToolSpec) -> dict[str, Any]:
 
 
 def _without_images(message: Message) -> Message:
-    note = "\n[Your model cannot see the images here. Say so if they matter.]"
+    note = "\n[You cannot see the images here: your model refused them. Say so if they matter.]"
     return replace(message, text=message.text + note, images=()) if message.images else message
 
 

@@ -14,7 +14,7 @@ from integrations.github.credentials import Token
 
 
 def polls(github, repo="acme/api"):
-    return github.calls.count(("GET", f"/api/v3/repos/{repo}/pulls"))
+    return github.calls.count(("GET", f"/api/v3/repos/{repo}/issues"))
 
 
 async def test_history_is_not_replayed_and_a_restart_misses_nothing(repo, heard, watching):

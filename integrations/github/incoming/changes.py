@@ -47,6 +47,7 @@ class Changes:
         self._feed = feed
         self._read_thread = read_thread
         self._unread: dict[int, _Unread] = {}
+        self._sees_issues = False
         self._settled: Recent[int, datetime] = Recent(10_000)
         until, any_state = feed.bookmark.read_until, {"state": "all", **_LATEST_FIRST}
         comments = Need("list the comments of", READ_PULLS)
@@ -58,8 +59,10 @@ class Changes:
 
     async def poll(self, sweep: bool) -> None:
         feed, listings = self._feed, [self._pulls, self._issues, self._comments, self._lines]
+        # The issues include the pull requests, whose own listing also changes with every push to any branch.
+        due = listings if sweep else [self._issues if self._sees_issues else self._pulls]
         await feed.steps(
-            lambda: feed.each(listings if sweep else listings[:2], self._list),
+            lambda: feed.each(due, self._list),
             lambda: feed.each(sorted(self._unread, key=lambda number: self._unread[number].stamp), self._read),
         )
         holds = [unread.holds for unread in self._unread.values()]
@@ -73,7 +76,8 @@ class Changes:
         feed, began = self._feed, time.time()
         if listing is self._issues:
             permitted = await feed.if_permitted(READ_ISSUES, lambda: self._walk(listing))
-            if permitted is None or feed.client.tokens.lacks(feed.repo, "issues"):
+            self._sees_issues = permitted is not None and not feed.client.tokens.lacks(feed.repo, "issues")
+            if not self._sees_issues:
                 await feed.warn_lacking("Issues: write", "Hushfix may miss issues there, and cannot answer in them")
         elif listing is self._comments:
             await feed.if_permitted(listing.path, lambda: self._walk(listing))

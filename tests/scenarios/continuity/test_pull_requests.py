@@ -286,6 +286,25 @@ async def test_closing_the_pull_request_ends_the_work_and_reopening_brings_it_ba
     assert await team.head_of(pull) == head and await team.unanswered() == 0
 
 
+async def test_what_was_stopped_or_taken_over_does_not_come_back_by_itself(team):
+    busy = Pause(NOTHING)
+    team.script.story("discount", *PROPER_FIX, busy)
+    await team.start()
+    mention, pull = await team.pull_for("fix the discount")
+
+    for words in ("@hushfix stop", "@hushfix stop", "@hushfix hold"):
+        await team.repo.comment(pull, REVIEWER, words)
+        await team.quiet()
+    assert len(team.model.asked("worker")) == 2 and "stopped already" in pull.comments[-1].body
+    request = await team.mention("rename the discount", thread=mention)
+    await busy.reached.wait()
+    await team.mention("I'll take it from here", thread=mention)
+    await team.repo.merge(pull)
+    await team.quiet()
+
+    assert [ticket.stage for ticket in await team.tickets()] == ["merged"] and request.reactions == {"white_check_mark"}
+
+
 async def test_g2_a_push_after_the_token_has_expired_succeeds_and_a_failed_one_loses_nothing(team):
     late = Pause(SUBMIT)
     team.script.story("discount", ADD_TEST + FIX, late)

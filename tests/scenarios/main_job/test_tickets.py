@@ -1,6 +1,7 @@
 """Requests, from the mention to their one closing message."""
 
 import asyncio
+import os
 import re
 import signal
 
@@ -302,7 +303,7 @@ async def test_a_call_cut_short_by_a_shutdown_gets_an_interrupted_result(team):
     team.script.story("slow", bash("echo one") + bash("touch started; sleep 60"), answer("Went on."))
     await team.start()
     mention = await team.mention("slow")
-    while not list((team.world.folder / "state").rglob("started")):
+    while not any("started" in files for _, _, files in os.walk(team.world.folder / "state")):
         await asyncio.sleep(0.05)
 
     assert await team.world.stop() == 0
