@@ -77,10 +77,10 @@ install_test_servers() {
   if ! has apt-get; then
     say "There is no apt here. Tests that need bubblewrap, PostgreSQL or Podman are skipped where it is missing."
   elif [ "$(id -u)" = 0 ]; then
-    apt_install openssl postgresql procps podman runc debootstrap debian-archive-keyring
+    apt_install openssh-client openssl postgresql procps podman runc debootstrap debian-archive-keyring
   else
     say "The tests on Podman need root, and will be skipped."
-    apt_install openssl postgresql procps || say "Going on without that."
+    apt_install openssh-client openssl postgresql procps || say "Going on without that."
   fi
 }
 
