@@ -38,8 +38,3 @@ async def update(tx: Transaction, key: str, **values: Any) -> None:
 
 async def lacking_history(reader: Reader, keys: Collection[str]) -> list[str]:
     return await reader.values(sa.select(threads.c.key).where(threads.c.key.in_(keys), ~threads.c.has_history))
-
-
-async def mirrored_by(reader: Reader, key: str) -> int | None:
-    found: int | None = await reader.value(sa.select(threads.c.id).where(threads.c.mirror == key))
-    return found
