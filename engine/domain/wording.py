@@ -64,3 +64,8 @@ def one_line(text: str, length: int = 200) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def line_note(path: str, line: int, text: str) -> str:
+    """A comment on a line, for where it cannot stand beside that line."""
+    return f"`{path}:{line}`: {text}"

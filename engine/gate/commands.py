@@ -25,6 +25,7 @@ _COMMANDS = {
     "approve": r"approve ([0-9]{1,9})",
     "reject": r"reject ([0-9]{1,9})",
     "claim": r"link (?:my )?github (?:account )?(?:@|https://[\w.-]+/)?([a-z0-9][a-z0-9_-]{0,38})/?",
+    # Without a login, or with a mistyped code, it gets told how linking works.
     "prove": r"link (github|[0-9a-f]{6,20})",
     "unlink": r"unlink(?: github)?",
 }
@@ -76,55 +77,59 @@ async def obey(
         case "stop all":
             await _stop_all(services, tx, trigger)
             return True
-    meant = await _meant(services, tx, trigger, subscribers, command)
-    if command.name == "assent":
-        return await _approve_plan(services, tx, trigger, sender, meant if trigger.is_reply else [])
-    if command.name == "quiet":
-        if not trigger.is_reply or is_direct_conversation(services, trigger) or not (meant or trigger.is_request):
-            return False
-        await control.mute(services, tx, trigger)
-        return True
-    if command.name == "stop" and (meant or trigger.is_reply):
-        unrouted = [found for found in await _unrouted(services, tx, trigger) if found.thread_id == trigger.thread_id]
-        if any(found.is_request for found in unrouted):
-            await control.stop(services, tx, meant, trigger, unrouted)
-            return True
-    is_stopped = any(found.owning and found.ticket.stage is Stage.STOPPED for found in subscribers)
-    if (
-        not meant
-        and is_stopped
-        and trigger.is_request
-        and command.name != "release"
-        and not is_direct_conversation(services, trigger)
-    ):
-        await _reply(services, tx, trigger, "My work here is stopped already.")
-        return True
+    in_thread = trigger.is_reply and not is_direct_conversation(services, trigger)
+    owners = [subscriber.ticket for subscriber in subscribers if subscriber.owning] if in_thread else []
+    if in_thread:
+        meant = await _meant_in_thread(tx, trigger, owners, command)
+    else:
+        meant = await _senders_only_ticket(services, tx, trigger, command)
+    match command.name:
+        case "assent":
+            return in_thread and await _approve_plan(services, tx, trigger, sender, meant)
+        case "quiet":
+            if is_plain := in_thread and bool(meant or trigger.is_request):
+                await control.mute(services, tx, trigger)
+            return is_plain
+        case "stop" if meant or trigger.is_reply:
+            unrouted = [
+                found for found in await _unrouted(services, tx, trigger) if found.thread_id == trigger.thread_id
+            ]
+            if any(found.is_request for found in unrouted):
+                await control.stop(services, tx, meant, trigger, unrouted)
+                return True
     if meant:
         await control.ACTIONS[command.name](services, tx, meant, trigger)
-    return bool(meant)
+        return True
+    # Taken for any other request, it would resume what it means to stop.
+    if command.name != "release" and trigger.is_request and any(ticket.stage is Stage.STOPPED for ticket in owners):
+        await _reply(services, tx, trigger, "My work here is stopped already.")
+        return True
+    return False
 
 
-async def _meant(
-    services: Services, tx: Transaction, trigger: StoredTrigger, subscribers: Sequence[Subscriber], command: Command
+async def _meant_in_thread(
+    tx: Transaction, trigger: StoredTrigger, owners: Sequence[Ticket], command: Command
 ) -> list[Ticket]:
-    """The Tickets of its Thread, or outside a Thread the sender's one Ticket."""
-    in_thread = trigger.is_reply and not is_direct_conversation(services, trigger)
-    if in_thread:
-        found = [subscriber.ticket for subscriber in subscribers if subscriber.owning]
-    elif trigger.is_request:
-        found = await _within_reach(services, tx, trigger, [Stage.HELD] if command.name == "release" else _AT_WORK)
-    else:
-        return []
-    meant = []
-    for ticket in found:
-        if ticket.stage in ENDED or (command.name == "release" and ticket.stage is not Stage.HELD):
-            continue
-        mandate = await tickets.mandate(tx, ticket.id)
+    return [
+        ticket
+        for ticket in owners
+        if (ticket.stage is Stage.HELD if command.name == "release" else ticket.stage not in ENDED)
         # Nobody knows of unpublished silent work, so a word that is not addressed to Hushfix cannot mean it.
-        is_known = trigger.is_request or not mandate.is_silent or ticket.pull_number
-        if is_known if in_thread else not mandate.is_silent and mandate.requester == trigger.sender_id:
-            meant.append(ticket)
-    return meant if in_thread or len(meant) == 1 else []
+        and (trigger.is_request or ticket.pull_number or not (await tickets.mandate(tx, ticket.id)).is_silent)
+    ]
+
+
+async def _senders_only_ticket(
+    services: Services, tx: Transaction, trigger: StoredTrigger, command: Command
+) -> list[Ticket]:
+    if not trigger.is_request:
+        return []
+    theirs = []
+    for ticket in await _within_reach(services, tx, trigger, [Stage.HELD] if command.name == "release" else _AT_WORK):
+        mandate = await tickets.mandate(tx, ticket.id)
+        if not mandate.is_silent and mandate.requester == trigger.sender_id:
+            theirs.append(ticket)
+    return theirs if len(theirs) == 1 else []
 
 
 async def _within_reach(
@@ -172,7 +177,7 @@ async def _approve_plan(
 ) -> bool:
     """A plain yes will do for a plan. What is published needs the button, or the Approval's number."""
     awaited = [approval for ticket in meant for approval in await results.open_approvals(tx, ticket.id)]
-    if [approval.kind for approval in awaited] != [ApprovalKind.PLAN] or is_direct_conversation(services, trigger):
+    if [approval.kind for approval in awaited] != [ApprovalKind.PLAN]:
         return False
     if not await approvals.is_shown_in(tx, awaited[0], trigger.thread_key):
         return False

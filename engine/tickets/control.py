@@ -32,9 +32,9 @@ async def stop(
     for trigger in unrouted:
         await agents.remove_trigger(tx, trigger.id, [router_of(trigger.audience)])
         await triggers.decide(tx, trigger.id, Outcome.IGNORED, f"stopped by m{by.id}", services.policy_version)
-    owed[0] = {trigger.id for trigger in unrouted if trigger.is_request}
+    unstarted = [trigger for trigger in unrouted if trigger.is_request]
     fact = "The work so far is kept." if stopped else ""
-    await _confirm(services, tx, by, stopped, owed, "Stopped", fact, Mark.DONE)
+    await _confirm(services, tx, by, stopped, owed, "Stopped", fact, Mark.DONE, unstarted)
 
 
 async def silence(services: Services, tx: Transaction, ticket: Ticket, status: str) -> set[int]:
@@ -80,12 +80,13 @@ async def _confirm(
     verb: str,
     fact: str,
     mark: Mark,
+    unstarted: Sequence[StoredTrigger] = (),
 ) -> None:
     """One notice for whoever asked for this, and one in each other Thread that waits, naming only its own Tickets."""
     names = ", ".join(f"t{ticket.id}" for ticket in done)
     await triggers.decide(tx, by.id, Outcome.ANSWERED, f"{verb.lower()} {names}", services.policy_version)
     await debts.update(tx, [by.id], closing=True)
-    askers = [by, *(await triggers.by_ids(tx, set().union(*owed.values()))).values()]
+    askers = [by, *unstarted, *(await triggers.by_ids(tx, set().union(*owed.values()))).values()]
     for key in dict.fromkeys(asker.reply_key for asker in askers):
         here = [asker for asker in askers if asker.reply_key == key]
         place, pays = here[0], [asker.id for asker in here]

@@ -7,7 +7,7 @@ from typing import Any
 from engine.domain.agents import router_of
 from engine.domain.audience import PUBLIC
 from engine.domain.source import Event, Mark
-from engine.domain.wording import MAX_WORDS, count_words
+from engine.domain.wording import MAX_WORDS, count_words, line_note
 from engine.domain.work import ApprovalKind, Report, ReportKind, StoredTrigger, Ticket
 from engine.services import Services
 from engine.store import agents, debts, results, subscriptions, tickets, triggers
@@ -104,7 +104,7 @@ async def _post_on_forge(
     if ticket.owns_pull_of(place) and ticket.pull_url:
         fact = words["fact"]
         words["fact"] = "" if fact == nothing_published(ticket) else fact.replace(ticket.pull_url, "").strip()
-    notes = ["`{path}:{line}`: {text}".format_map(note) for note in words["notes"]]
+    notes = [line_note(**note) for note in words["notes"]]
     if place.details.pull and place.details.pull == ticket.subject_pull and not place.details.reply_key:
         words["commit"] = ticket.base
     else:

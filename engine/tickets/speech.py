@@ -9,7 +9,7 @@ import structlog
 from engine.domain.audience import Audience
 from engine.domain.markdown import inert
 from engine.domain.source import Mark, SenderKind
-from engine.domain.wording import MAX_WORDS, count_words, one_line, shorten
+from engine.domain.wording import MAX_WORDS, count_words, line_note, one_line, shorten
 from engine.domain.work import StoredTrigger
 from engine.services import Services
 from engine.store import debts, notices
@@ -64,7 +64,7 @@ async def say(
     whole = []
     if services.is_chat(lane):
         shown = shorten(text, words_left_beside(fact))
-        whole = [text if shown != text else "", details, *("`{path}:{line}`: {text}".format_map(n) for n in notes)]
+        whole = [text if shown != text else "", details, *(line_note(**note) for note in notes)]
     else:
         shown = inert(text)
         payload |= {"notes": [{**note, "text": inert(note["text"])} for note in notes], "commit": commit}

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from engine.domain.errors import Refused
+from engine.domain.wording import line_note
 from engine.domain.work import Mandate, Ticket
 from engine.runtime import Run
 from engine.services import Services
@@ -101,7 +102,7 @@ class Concluder:
             await self._check_not_repeating(ticket)
         for comment in await reviewing.misplaced(self._checkout, self._subject, statement.comments):
             statement.comments.remove(comment)
-            statement.text += f"\n\n`{comment.path}:{comment.line}`: {comment.text}"
+            statement.text += f"\n\n{line_note(comment.path, comment.line, comment.text)}"
         statement.text = talk.checked(services, ticket, statement.text, mandate.words)
         for comment in statement.comments:
             comment.text = talk.without_false_links(services, ticket, comment.text, mandate.words)

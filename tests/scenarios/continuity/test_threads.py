@@ -164,7 +164,8 @@ async def test_a_followed_thread_is_context_and_no_place_to_speak(team):
     await busy.reached.wait()
 
     await team.slack.say(BACKEND, OPS, "it is the cache, I think", thread=incident)
-    await team.reply_to(await team.mention("hello", sender=BACKEND, channel=OPS, thread=incident) and incident)
+    await team.mention("hello", sender=BACKEND, channel=OPS, thread=incident)
+    await team.reply_to(incident)
     busy.go_on.set()
     await team.quiet()
 
