@@ -9,6 +9,7 @@ import structlog
 from aiohttp import web
 
 from bot import signing
+from bot.minds import open_minds
 from bot.settings import BadSettings, Config, Environment, reveal
 from bot.slack.app import SlackApp
 from bot.slack.source import connect_slack
@@ -35,11 +36,9 @@ from integrations.github.forge import GitHubForge
 from integrations.github.source import GitHubSource
 from integrations.github.watching import watch
 from integrations.machines import open_machine
-from integrations.models import chat
 
 log = structlog.get_logger()
 
-_ROUTER_SECONDS, _WORKER_SECONDS = 180, 900
 # GitHub never sends a lost webhook again, so polling goes on beside it.
 _POLL_SECONDS, _POLL_SECONDS_BESIDE_WEBHOOK = 10, 60
 
@@ -65,9 +64,6 @@ async def _start(stack: AsyncExitStack, config: Config, environment: Environment
     slack = await stack.enter_async_context(
         connect_slack(reveal(environment.slack_bot_token), environment.slack_api_url, user_groups=groups)
     )
-    client = await stack.enter_async_context(
-        chat.connect(reveal(environment.openai_api_key), environment.openai_base_url)
-    )
     git = await signing.checked(config.git)
     forge = _open_forge(stack, environment) if config.repos else None
     bases = {name: repo.base for name, repo in config.repos.items()}
@@ -81,8 +77,7 @@ async def _start(stack: AsyncExitStack, config: Config, environment: Environment
         policy_version=policy_version,
         limits=config.limits,
         repos=config.repos,
-        router_model=chat.ChatModel(client, config.models.router, _ROUTER_SECONDS),
-        worker_model=chat.ChatModel(client, config.models.worker, _WORKER_SECONDS),
+        minds=await open_minds(stack, config.models, environment),
         git=git,
         forge_handle=config.github.handle,
         chat=slack,

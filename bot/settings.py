@@ -3,15 +3,17 @@
 import difflib
 import re
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator
+from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from engine.domain.policy import BUILT_IN_RULES, Git, Limits, Policy, Repo, RepoName, Table
 from integrations.machines.settings import MachineSettings
+from integrations.models.endpoint import Endpoint
 
 _SLACK_IDS = {
     "people": (r"[UWS][A-Z0-9]+", "a member's id (U…) or a user group's (S…)"),
@@ -23,6 +25,8 @@ _SLACK_IDS = {
     "channels": (r"[CG][A-Z0-9]+|[\w-]+/[\w.-]+", "a channel's id (C…) or a repository's name"),
     "github_logins": (r"[UW][A-Z0-9]+", "a member's id (U…)"),
 }
+# Each role, with the one whose model and endpoint it has unless it is given its own.
+ROLES = {"router": None, "worker": None, "triage": "router", "review": "worker"}
 _MEANINGS = {
     "github_logins": "a GitHub login, without @",
     "handle": "a name of letters, digits and -, without @",
@@ -35,10 +39,27 @@ class BadSettings(Exception):
     pass
 
 
+Api = Literal["chat", "responses"]
+
+
+class RoleModel(Table):
+    name: str = Field(min_length=1)
+    api: Api | None = None
+    reasoning: str | None = Field(default=None, min_length=1)
+    context_tokens: int | None = Field(default=None, ge=4000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, value: object) -> object:
+        return {"name": value} if isinstance(value, str) else value
+
+
 class Models(Table):
-    api: Literal["chat"] = "chat"
-    router: str = Field(min_length=1)
-    worker: str = Field(min_length=1)
+    api: Api = "chat"
+    router: RoleModel
+    worker: RoleModel
+    triage: RoleModel | None = None
+    review: RoleModel | None = None
 
 
 class GitHub(Table):
@@ -74,6 +95,14 @@ class Environment(BaseSettings):
     github_api_url: str | None = None
     openai_api_key: SecretStr | None = None
     openai_base_url: str | None = None
+    hushfix_router_api_key: SecretStr | None = None
+    hushfix_router_base_url: str | None = None
+    hushfix_triage_api_key: SecretStr | None = None
+    hushfix_triage_base_url: str | None = None
+    hushfix_worker_api_key: SecretStr | None = None
+    hushfix_worker_base_url: str | None = None
+    hushfix_review_api_key: SecretStr | None = None
+    hushfix_review_base_url: str | None = None
     database_url: SecretStr | None = None
     hushfix_home: Path = Path("~/.local/state/hushfix")
 
@@ -100,6 +129,18 @@ class Environment(BaseSettings):
         values = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
         return values + re.findall(r"://[^:/]*:(.+)@", reveal(self.database_url))
 
+    def endpoint(self, role: str | None) -> Endpoint:
+        """A key is never sent to another address than the one that it was set beside."""
+        if role is None:
+            return Endpoint(self.openai_base_url, reveal(self.openai_api_key), "OPENAI_BASE_URL", "OPENAI_API_KEY")
+        url, key = f"hushfix_{role}_base_url", f"hushfix_{role}_api_key"
+        inherited = self.endpoint(ROLES[role])
+        if getattr(self, url):
+            return Endpoint(getattr(self, url), reveal(getattr(self, key)), url.upper(), key.upper())
+        if getattr(self, key):
+            return replace(inherited, key=reveal(getattr(self, key)), key_variable=key.upper())
+        return inherited
+
     def require_for(self, config: Config) -> None:
         has_app = self.github_app_id and self.github_private_key
         needs = {
@@ -107,7 +148,10 @@ class Environment(BaseSettings):
             "SLACK_APP_TOKEN (xapp-…) for Socket Mode, or SLACK_SIGNING_SECRET for HTTP": (
                 self.slack_app_token or self.slack_signing_secret
             ),
-            "OPENAI_API_KEY: any value will do for a local server that checks none": self.openai_api_key,
+            **{
+                f"{endpoint.key_variable}: any value will do for a local server that checks none": endpoint.key
+                for endpoint in map(self.endpoint, ROLES)
+            },
             "GITHUB_TOKEN, or both GITHUB_APP_ID and GITHUB_PRIVATE_KEY": self.github_token
             or has_app
             or not config.repos,
@@ -116,7 +160,7 @@ class Environment(BaseSettings):
             raise BadSettings(f"Set these in the environment or in .env:{''.join(missing)}")
         if reveal(self.slack_bot_token).startswith("xapp-") or reveal(self.slack_app_token).startswith("xoxb-"):
             raise BadSettings("The Slack tokens are mixed up: SLACK_BOT_TOKEN is xoxb-…, and SLACK_APP_TOKEN xapp-….")
-        for name in ("slack_api_url", "github_api_url", "openai_base_url"):
+        for name in (name for name in type(self).model_fields if name.endswith(("_api_url", "_base_url"))):
             if (url := getattr(self, name)) and not re.match(r"https?://\S+$", url):
                 raise BadSettings(f"{name.upper()} must be an address that starts with https:// or http://.")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from engine.domain.errors import Refused
 from engine.domain.forge import Forge
-from engine.domain.model import Model
+from engine.domain.model import Minds
 from engine.domain.policy import Git, Limits, Policy, Repo
 from engine.domain.redaction import Redactor
 from engine.domain.source import Chat, Source
@@ -33,8 +33,7 @@ class Services:
     policy_version: int
     limits: Limits
     repos: Mapping[str, Repo]
-    router_model: Model
-    worker_model: Model
+    minds: Minds
     git: Git
     forge_handle: str
     """The name by which people mention Hushfix on the Forge."""

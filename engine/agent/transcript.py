@@ -41,10 +41,10 @@ class Transcript:
         async with self.run.write() as tx:
             for message in added:
                 await agents.append(tx, self.run.key, message)
-            await agents.count_step(tx, self.run.key, completion.tokens)
+            await agents.count_step(tx, self.run.key, completion.tokens.total)
             await agents.remove_items(tx, read)
         self.messages += added
-        self.usage = agents.Usage(self.usage.steps + 1, self.usage.tokens + completion.tokens)
+        self.usage = agents.Usage(self.usage.steps + 1, self.usage.tokens + completion.tokens.total)
 
     async def count_lost_step(self) -> None:
         async with self.run.write() as tx:

@@ -35,13 +35,30 @@ class ToolSpec:
 
 
 @dataclass(frozen=True, slots=True)
+class Tokens:
+    input: int
+    cached: int
+    """The part of `input` that came from the server's cache."""
+    output: int
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output
+
+
+@dataclass(frozen=True, slots=True)
 class Completion:
     message: Message
-    tokens: int
+    tokens: Tokens
 
 
 class Overflow(Refused):
     """The request does not fit the model's context."""
+
+    def __init__(self, message: str, share: float | None = None) -> None:
+        super().__init__(message)
+        self.share = share
+        """How much of the request would have fitted, between 0 and 1, if the server says so."""
 
 
 class NoAnswer(Unavailable):
@@ -49,5 +66,31 @@ class NoAnswer(Unavailable):
 
 
 class Model(Protocol):
-    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Completion:
-        """Raises `Refused` if this request is at fault, and `Unavailable` if any request would fail."""
+    @property
+    def name(self) -> str: ...
+
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], conversation: str = ""
+    ) -> Completion:
+        """Raises `Refused` if this request is at fault, and `Unavailable` if any request would fail.
+
+        Earlier messages may be another model's. Requests of one `conversation` start alike, which a cache can use.
+        """
+
+
+@dataclass(frozen=True, slots=True)
+class Mind:
+    """The model that a role runs on."""
+
+    role: str
+    model: Model
+    context_tokens: int
+    """What one request may grow to before it is compacted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Minds:
+    router: Mind
+    triage: Mind
+    worker: Mind
+    review: Mind

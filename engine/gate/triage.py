@@ -107,7 +107,7 @@ class Triage:
         names = ", ".join(f"m{trigger.id}" for trigger in in_order)
         async with self._calls:
             verdicts = await ask_once(
-                services.router_model, system, f"Candidates: {names}\n\n{text}", "verdict", Verdict
+                services.minds.triage.model, system, f"Candidates: {names}\n\n{text}", "verdict", Verdict
             )
         return {
             match.message.strip("[] "): match for found in verdicts for match in found.matches if match.rule in rules

@@ -52,7 +52,7 @@ async def objection(services: Services, complaint: str, diff: str, runs: str) ->
     text = (
         f"The complaint, with its thread:\n{complaint}\n\nThe diff:\n{services.redact(diff)}\n\nThe test runs:\n{runs}"
     )
-    reviews = await ask_once(services.worker_model, prompts.render(__file__, "review.md"), text, "review", Review)
+    reviews = await ask_once(services.minds.review.model, prompts.render(__file__, "review.md"), text, "review", Review)
     if not reviews:
         return "it gave no decision."
     return next((one_line(review.reason, 500) or "no reason given." for review in reviews if not review.publish), None)

@@ -76,7 +76,7 @@ class _Turn:
 
     async def take(self) -> None:
         try:
-            await converse(self, self._services.router_model, self._transcript, self._cards)
+            await converse(self, self._services.minds.router.model, self._transcript, self._cards)
             await self._close_the_rest("My model gave no answer.")
         except Unavailable as error:
             await self._try_later(error)

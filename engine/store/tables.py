@@ -66,12 +66,25 @@ def _link(name: str, target: str, *, nullable: bool = False, **options: Any) -> 
     return sa.Column(name, sa.ForeignKey(target), nullable=nullable, **options)
 
 
+def _partial_index(name: str, column: str, where: str) -> sa.Index:
+    return sa.Index(name, column, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
 def _numbered(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:
     """Models and buttons refer to rows by id, so an id is never used twice."""
     return sa.Table(name, metadata, sa.Column("id", sa.Integer, primary_key=True), *columns, sqlite_autoincrement=True)
 
 
-policies = _numbered("policies", _required("content", sa.JSON), _required("created_at", sa.Double))
+policies = _numbered(
+    "policies",
+    # The whole Policy, which is the file's with the overrides on top.
+    _required("content", sa.JSON),
+    _required("base", sa.JSON, server_default="{}"),
+    _required("overrides", sa.JSON, server_default="{}"),
+    _required("repos", sa.JSON, server_default="[]"),
+    _required("author", _Text, server_default="the file"),
+    _required("created_at", sa.Double),
+)
 
 threads = _numbered(
     "threads",
@@ -111,12 +124,15 @@ decisions = sa.Table(
     metadata,
     _link("trigger_id", "triggers.id", primary_key=True),
     _required("strength", _choice(Strength)),
+    # A Policy can admit strangers, so the strength does not tell.
+    _required("is_listed", sa.Boolean, server_default=sa.true()),
     _required("outcome", _choice(Outcome)),
     _required("reason", _Text),
     sa.Column("rule", _Text),
     _link("policy_version", "policies.id"),
     _link("ticket_id", "tickets.id", nullable=True),
     _required("decided_at", sa.Double),
+    _partial_index("ix_decisions_ticket_id", "ticket_id", where="ticket_id IS NOT NULL"),
 )
 
 debts = sa.Table(
@@ -128,6 +144,9 @@ debts = sa.Table(
     _required("closing", sa.Boolean, default=False),
     sa.Column("paid_at", sa.Double),
     _required("mark", _choice(Mark), server_default="seen"),
+    # What the Router has asked back, while that waits for an answer.
+    sa.Column("question", _Text),
+    _partial_index("ix_debts_open", "trigger_id", where="NOT closing"),
 )
 
 tickets = _numbered(
@@ -155,12 +174,14 @@ tickets = _numbered(
     _required("must_merge_base", sa.Boolean, server_default=sa.false()),
     _required("closed_reads", sa.Integer, server_default="1"),
     _required("cleared_reads", sa.Integer, server_default="0"),
+    _required("is_indexed", sa.Boolean, server_default=sa.false()),
+    _partial_index("ix_tickets_unindexed", "id", where="NOT is_indexed"),
 )
 
 mandates = _numbered(
     "mandates",
     _link("ticket_id", "tickets.id", index=True),
-    _link("trigger_id", "triggers.id"),
+    _link("trigger_id", "triggers.id", index=True),
     _required("source", _Text),
     _required("channel", _Text),
     _required("requester", _Text),
@@ -209,7 +230,7 @@ submissions = _numbered(
 
 approvals = _numbered(
     "approvals",
-    _link("ticket_id", "tickets.id", index=True),
+    _link("ticket_id", "tickets.id", nullable=True, index=True),
     _required("kind", _choice(ApprovalKind), server_default="publish"),
     _link("submission_id", "submissions.id", nullable=True, unique=True),
     _required("action", sa.JSON, server_default="{}"),
@@ -242,8 +263,41 @@ entries = _numbered(
     "entries",
     _required("agent", _Text),
     _required("message", sa.JSON),
+    # A compaction: the model is sent nothing from before this entry.
+    _required("begins", sa.Boolean, server_default=sa.false()),
     _required("created_at", sa.Double),
     sa.Index(None, "agent", "id"),
+)
+
+# What each entry shows, by the ids that models use, so that it can be taken back when that is erased.
+sightings = sa.Table(
+    "sightings",
+    metadata,
+    sa.Column("entry_id", sa.ForeignKey("entries.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("subject", _Text, primary_key=True, index=True),
+)
+
+memories = _numbered(
+    "memories",
+    _required("audience", _Audience),
+    sa.Column("repo", _Text),
+    # A listed person's own words, from this Trigger.
+    _required("text", _Text),
+    _link("trigger_id", "triggers.id", index=True),
+    # Written by code: what the words were about.
+    _required("about", _Text),
+    # The Ticket whose closed pull request they explain.
+    _link("ticket_id", "tickets.id", nullable=True),
+    _required("created_at", sa.Double),
+)
+
+spending = sa.Table(
+    "spending",
+    metadata,
+    sa.Column("day", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("role", _Text, primary_key=True),
+    sa.Column("model", _Text, primary_key=True),
+    *(_required(name, sa.BigInteger) for name in ("requests", "input", "cached", "output")),
 )
 
 inbox = _numbered(
@@ -261,7 +315,12 @@ inbox = _numbered(
 
 outputs = _numbered("outputs", _required("audience", _Audience), _required("text", _Text))
 
-files = _numbered("files", _required("name", _Text), _required("content", sa.LargeBinary))
+files = _numbered(
+    "files",
+    _required("name", _Text),
+    _required("content", sa.LargeBinary),
+    _required("created_at", sa.Double, server_default="0"),
+)
 
 # Each is the one attempt that a commit gets, at its failed checks or at its conflict.
 repairs = sa.Table(

@@ -44,7 +44,8 @@ async def get(reader: Reader, ticket_id: int) -> Ticket:
 
 
 async def update(tx: Transaction, ticket_id: int, **values: Any) -> None:
-    await tx.execute(tickets.update().where(tickets.c.id == ticket_id).values(updated_at=time.time(), **values))
+    values = {"updated_at": time.time(), "is_indexed": False} | values
+    await tx.execute(tickets.update().where(tickets.c.id == ticket_id).values(values))
 
 
 async def visible(reader: Reader, viewer: Audience, ticket_id: int) -> Ticket | None:

@@ -126,7 +126,7 @@ class Worker:
 
     async def _converse(self) -> None:
         try:
-            await converse(self, self._services.worker_model, self._transcript, self._cards)
+            await converse(self, self._services.minds.worker.model, self._transcript, self._cards)
         except (GiveUp, Refused) as error:
             if isinstance(error, Overflow) and self._transcript.messages:
                 await self._start_afresh()

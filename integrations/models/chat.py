@@ -11,7 +11,7 @@ from typing import Any
 import openai
 
 from engine.domain.errors import Refused, Unavailable
-from engine.domain.model import Completion, Message, NoAnswer, Overflow, ToolCall, ToolSpec
+from engine.domain.model import Completion, Message, NoAnswer, Overflow, Tokens, ToolCall, ToolSpec
 from engine.domain.redaction import storable
 from engine.domain.wording import one_line
 
@@ -37,12 +37,14 @@ def connect(api_key: str, base_url: str | None) -> openai.AsyncOpenAI:
 class ChatModel:
     def __init__(self, client: openai.AsyncOpenAI, name: str, timeout: float) -> None:
         self._client = client
-        self._name = name
+        self.name = name
         self._timeout = timeout
         self._options: dict[str, str] = {}
         self._is_blind = False
 
-    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Completion:
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], conversation: str = ""
+    ) -> Completion:
         has_images = any(message.images for message in messages)
         if has_images and not self._is_blind:
             try:
@@ -58,7 +60,7 @@ class ChatModel:
     async def _complete(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Completion:
         options = self._options
         body = {
-            "model": self._name,
+            "model": self.name,
             "messages": [_to_wire(message) for message in messages],
             "tools": [_tool_to_wire(tool) for tool in tools],
             **options,
@@ -95,7 +97,7 @@ class ChatModel:
             return Unavailable(f"My model's key was refused: check OPENAI_API_KEY (HTTP {status}).")
         if status in (404, 405):
             return Unavailable(
-                f"My model was not found: check {self._name!r} in [models], and OPENAI_BASE_URL's /v1 ({said})"
+                f"My model was not found: check {self.name!r} in [models], and OPENAI_BASE_URL's /v1 ({said})"
             )
         if status == 429:
             wait = error.response.headers.get("retry-after", "")
@@ -170,4 +172,4 @@ def _from_wire(answer: Any, asked: Sequence[Message]) -> Completion:
         sum(len(part.text) + sum(len(call.arguments) for call in part.calls) for part in (*asked, message))
         // _CHARACTERS_PER_TOKEN
     )
-    return Completion(message, int(tokens))
+    return Completion(message, Tokens(int(tokens), 0, 0))

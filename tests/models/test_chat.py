@@ -82,7 +82,7 @@ async def test_sloppy_answers_are_made_fit_to_send_back(server):
     await server.model.complete([first.message], TOOLS)
 
     (sent,) = server.bodies[1]["messages"]
-    assert (sent["content"], sent["reasoning_content"]) == ("Hi", "") and first.tokens > 0
+    assert (sent["content"], sent["reasoning_content"]) == ("Hi", "") and first.tokens.total > 0
     assert [made["function"]["arguments"] for made in sent["tool_calls"]] == ["{}", '{"a": 1}']
     assert len({made["id"] for made in sent["tool_calls"]}) == 2
 
