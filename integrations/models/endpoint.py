@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+_OPENAI = "https://api.openai.com/v1"
+
 
 @dataclass(frozen=True)
 class Endpoint:
@@ -11,3 +13,11 @@ class Endpoint:
     url_variable: str
     """This and `key_variable` tell the operator what to mend."""
     key_variable: str
+
+    @property
+    def base_url(self) -> str:
+        return (self.url or _OPENAI).rstrip("/")
+
+    @property
+    def is_openai(self) -> bool:
+        return self.base_url == _OPENAI

@@ -1,4 +1,4 @@
-"""A Chat Completions server on loopback, whose answers come from a script or from a person."""
+"""A model server on loopback, with both of OpenAI's APIs, whose answers come from a script or from a person."""
 
 from integrations.standins.model.exchange import Answer, Failure, Request, call, say
 from integrations.standins.model.server import ModelStandin

@@ -40,7 +40,7 @@ def _parse(written: str | list[dict[str, dict[str, object]]]) -> Answer:
 
 
 def _readable(request: Request) -> str:
-    parts = ["==== tools", *(json.dumps(tool["function"]) for tool in request.body["tools"])]
+    parts = ["==== tools", *map(json.dumps, request.functions)]
     for message in request.messages:
         parts += [f"==== {message['role']}", text_of(message)]
         parts += [

@@ -1,27 +1,41 @@
 """What a stand-in's brain is asked, and what it can answer."""
 
 import json
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-_ROLE_BY_TOOL = {"verdict": "triage", "route": "router", "bash": "worker", "review": "review"}
+_ROLE_BY_TOOL = {"verdict": "triage", "route": "router", "bash": "worker", "review": "review", "notes": "notes"}
 
 
 @dataclass(frozen=True)
 class Request:
+    """Looks the same on both APIs, but for `body`."""
+
     body: dict[str, Any]
-    received_at: float = field(default_factory=time.perf_counter)
+    api: str
+    messages: list[dict[str, Any]] = field(repr=False)
+    """In the shape of Chat Completions."""
+    tokens: int
+    cached: int
+    """The part of `tokens` with which an earlier request to this model started too."""
+    received_at: float
 
     @property
-    def messages(self) -> list[dict[str, Any]]:
-        return list(self.body["messages"])
+    def model(self) -> str:
+        return str(self.body["model"])
+
+    @property
+    def functions(self) -> list[dict[str, Any]]:
+        return [tool.get("function", tool) for tool in self.body.get("tools", ())]
+
+    @property
+    def tools(self) -> list[str]:
+        return [function["name"] for function in self.functions]
 
     @property
     def role(self) -> str:
-        names = (tool["function"]["name"] for tool in self.body.get("tools", ()))
-        return next((_ROLE_BY_TOOL[name] for name in names if name in _ROLE_BY_TOOL), "other")
+        return next((_ROLE_BY_TOOL[name] for name in self.tools if name in _ROLE_BY_TOOL), "other")
 
     @property
     def step(self) -> int:
@@ -34,8 +48,7 @@ class Request:
 
     @property
     def images(self) -> list[str]:
-        parts = (part for m in self.messages if isinstance(m["content"], list) for part in m["content"])
-        return [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
+        return images_in(self.messages)
 
     @property
     def news(self) -> str:
@@ -46,6 +59,11 @@ class Request:
                 break
             added.insert(0, text_of(message))
         return "\n".join(added)
+
+
+def images_in(messages: list[dict[str, Any]]) -> list[str]:
+    parts = (part for message in messages if isinstance(message["content"], list) for part in message["content"])
+    return [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
 
 
 def text_of(message: dict[str, Any]) -> str:
@@ -70,6 +88,17 @@ class Failure:
     type: str = "invalid_request_error"
     code: str | None = None
     param: str | None = None
+    extras: Mapping[str, object] = field(default_factory=dict)
+    """Further fields of the error."""
+
+
+class Fault(Exception):
+    """A request that no real server would have taken."""
+
+
+def require_known(part: Mapping[str, Any], known: set[str]) -> None:
+    if unknown := part.keys() - known:
+        raise Fault(f"Unknown parameter: '{min(unknown)}'.")
 
 
 OUT_OF_QUOTA = Failure(429, "The balance is used up.", "insufficient_quota", "credit_balance_exhausted")
