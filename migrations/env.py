@@ -2,7 +2,13 @@
 
 from alembic import context
 
+from engine.store.search.tables import is_declared
 from engine.store.tables import metadata
 
-context.configure(connection=context.config.attributes["connection"], target_metadata=metadata, render_as_batch=True)
+context.configure(
+    connection=context.config.attributes["connection"],
+    target_metadata=metadata,
+    include_name=is_declared,
+    render_as_batch=True,
+)
 context.run_migrations()

@@ -10,6 +10,7 @@ from engine.domain.policy import Policy
 from engine.runtime import Fenced, Run
 from engine.store import agents, policies
 from engine.store.database import Database
+from engine.store.search.tables import is_declared
 from engine.store.tables import metadata
 
 
@@ -17,7 +18,9 @@ async def test_the_migrations_build_the_declared_schema(database):
     await database.migrate()
     async with database.read() as reader:
         differences = await reader.connection.run_sync(
-            lambda connection: compare_metadata(MigrationContext.configure(connection), metadata)
+            lambda connection: compare_metadata(
+                MigrationContext.configure(connection, opts={"include_name": is_declared}), metadata
+            )
         )
     assert differences == []
 
