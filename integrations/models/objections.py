@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from engine.domain.errors import Refused, Unavailable
-from engine.domain.model import Overflow
+from engine.domain.model import NoAnswer, Overflow
 from engine.domain.wording import one_line
 from integrations.models.endpoint import Endpoint
 from integrations.models.overflow import OUTGROWN, overflow_in
@@ -27,6 +27,8 @@ _SIGNS = {
         r"|(call|tool_use|tool_calls\S*)\W?.ids?\b"
     ),
 }
+# llama.cpp and Groq. These quote the model, so no other sign in them counts.
+_GARBLED = r"failed to parse (input at pos|tool call arguments)|tool_use_failed"
 _STATUS_BY_CODE = {"server_error": 500, "rate_limit_exceeded": 429}
 _MOST_CHARACTERS = 2000
 _MOST_WAIT_SECONDS = 600
@@ -48,23 +50,26 @@ class Objection(Exception):
         return cls(code if isinstance(code, int) else _STATUS_BY_CODE.get(str(code), 400), error)
 
     def remedies(self) -> Iterator[Concession]:
-        is_too_long = overflow_in(self._text) is not None
+        if self._says(_GARBLED) or overflow_in(self._text):
+            return
         # llama.cpp refuses with a 500, and OpenAI answers reasoning that it does not know with a 404.
-        if self._status in (400, 404, 422, 500) and not is_too_long:
+        if self._status in (400, 404, 422, 500):
             yield from (concession for concession, sign in _SIGNS.items() if self._says(sign))
         # One bad or huge image does not mean that the model sees none.
-        if self._status in (400, 413, 415, 422) and not is_too_long:
+        if self._status in (400, 413, 415, 422):
             yield Concession.WITHOUT_THESE_IMAGES
 
     def explain(self, model: str, endpoint: Endpoint, conceded: frozenset[Concession]) -> Exception:
         status, said = self._status, self._said
+        if self._says(_GARBLED):
+            return NoAnswer("My model wrote a tool call that its server cannot read.")
         if overflow := overflow_in(self._text):
             return overflow
         if status == 413:
             return Overflow(OUTGROWN)
         if status == 402 or self._says("insufficient_quota|credit balance is too low"):
             return Unavailable(f"My model is out of quota: add credit or raise the limit ({said})", 5)
-        if status in (401, 403):
+        if status in (401, 403) or self._says("pass a valid API key"):  # Gemini, with a 400
             return Unavailable(f"My model's key was refused: check {endpoint.key_variable} (HTTP {status}).")
         if status == 429:
             return Unavailable(f"My model is rate limited: {said}", self._wait)

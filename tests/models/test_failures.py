@@ -35,6 +35,8 @@ FAILURES = [
     (lambda: error(400, message="Your credit balance is too low."), Unavailable, "out of quota"),
     (lambda: error(429, message="Rate limit reached: Limit 60, Used 58, Requested 12"), Unavailable, "rate limited"),
     (lambda: error(401, message="Incorrect key"), Unavailable, "THE_KEY"),
+    (lambda: error(400, message="Please pass a valid API key"), Unavailable, "THE_KEY"),
+    (lambda: error(500, message="Failed to parse input at pos 9: maximum context length"), NoAnswer, "cannot read"),
     (lambda: error(404, code="model_not_found"), Unavailable, "'name' .* THE_URL"),
     (lambda: error(404, message="This model is only supported in v1/responses."), Unavailable, 'api = "responses"'),
     (lambda: web.Response(status=502, text="<html>"), Unavailable, "is down"),

@@ -101,7 +101,7 @@ async def test_it_refuses_what_real_servers_refuse(standin, api):
 
 
 @pytest.mark.parametrize("dialect", ["openai", "deepseek", "vllm", "llama.cpp"])
-async def test_each_dialects_counts_and_overflow(standin, api, dialect):
+async def test_each_dialects_counts_blindness_and_overflow(standin, api, dialect):
     standin.dialect, model = dialect, standin.model(api)
     start = "word " * 800
     first, longer, other = [
@@ -109,6 +109,10 @@ async def test_each_dialects_counts_and_overflow(standin, api, dialect):
     ]
     assert (first.cached, first.input) == (0, standin.requests[0].tokens)
     assert first.input - 40 < longer.cached <= first.input and other.cached < 100
+
+    standin.sees_images = False
+    await model.complete([Message("user", "look", images=(IMAGE,))], TOOLS)
+    assert "cannot see the images" in standin.requests[-1].news
 
     standin.context_tokens = 500
     with pytest.raises(Overflow) as raised:

@@ -1,4 +1,4 @@
-"""How each provider words an overflow, and counts tokens on Chat Completions."""
+"""How each provider words its refusals, and counts tokens on Chat Completions."""
 
 from typing import Any, Literal
 
@@ -26,6 +26,12 @@ def overflow(dialect: Dialect, request: Request, window: int) -> Failure:
             said = f"request ({asked} tokens) exceeds the available context size ({window} tokens), try increasing it"
             extras = {"code": 400, "n_prompt_tokens": asked, "n_ctx": window}
             return Failure(400, said, "exceed_context_size_error", extras=extras)
+
+
+def blindness(dialect: Dialect) -> Failure:
+    if dialect == "llama.cpp":
+        return Failure(500, "image input is not supported", "server_error", extras={"code": 500})
+    return Failure(400, "Invalid content type. image_url is only supported by certain models.")
 
 
 def chat_usage(dialect: Dialect, request: Request, written: int) -> dict[str, Any]:

@@ -81,7 +81,7 @@ class ModelStandin(LoopbackServer):
         if failure := api.check_reasoning(request, self.thinks):
             return failure
         if images and not self.sees_images:
-            return Failure(400, "Invalid content type. image_url is only supported by certain models.")
+            return dialects.blindness(self.dialect)
         if request.tokens > self.context_tokens:
             return dialects.overflow(self.dialect, request, self.context_tokens)
         self._cache.add(prompt)
