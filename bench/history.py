@@ -66,6 +66,11 @@ def _repository(repo: str) -> Channel:
     return Channel(repo, repo, PUBLIC if repo == _PUBLIC_REPO else Audience(Circle.REPOSITORY, repo))
 
 
+def _defaults(table: str) -> dict[str, Any]:
+    columns = tables.metadata.tables[table].c
+    return {column.name: column.default.arg for column in columns if isinstance(column.default, sa.ColumnDefault)}
+
+
 class _Writer:
     """Collects rows, with ids of its own, and inserts them past SQLAlchemy's work on each."""
 
@@ -91,9 +96,11 @@ class _Writer:
         is_sqlite = connection.dialect.name == "sqlite"
         for table in _TABLES:
             if rows := self._rows.pop(table, None):
-                marks = ", ".join(f"{'?' if is_sqlite else '$'}{place + 1}" for place in range(len(rows[0])))
-                statement = f"INSERT INTO {table} ({', '.join(rows[0])}) VALUES ({marks})"
-                await connection.exec_driver_sql(statement, [tuple(row.values()) for row in rows])
+                defaults = {name: value for name, value in _defaults(table).items() if name not in rows[0]}
+                names, rest = [*rows[0], *defaults], tuple(defaults.values())
+                marks = ", ".join(f"{'?' if is_sqlite else '$'}{place + 1}" for place in range(len(names)))
+                statement = f"INSERT INTO {table} ({', '.join(names)}) VALUES ({marks})"
+                await connection.exec_driver_sql(statement, [(*row.values(), *rest) for row in rows])
                 if table in self.last and not is_sqlite:
                     await connection.exec_driver_sql(f"SELECT setval('{table}_id_seq', max(id)) FROM {table}")
 
@@ -182,7 +189,7 @@ class _Writer:
         request = self.message(asked_in, at, matter.request, False, outcome="accepted", ticket_id=ticket_id)
         self.message(asked_in, at + 60, self._chatter.message(), True)
         reviewed_in = self.forge_thread(repo, pull)
-        delivery = {"event": "review", "outcome": "delivered", "ticket_id": ticket_id, "pull": pull}
+        delivery: dict[str, Any] = {"event": "review", "outcome": "delivered", "ticket_id": ticket_id, "pull": pull}
         self.message(reviewed_in, at + 1800, matter.review, True, **delivery)
         self._add(
             "tickets",
@@ -192,15 +199,13 @@ class _Writer:
             repo=repo,
             stage=str(stage),
             status=f"Its pull request was {stage}.",
-            environment_failed=False,
             base_branch="main",
             pull_number=pull,
             pull_url=f"https://forge.example/{repo}/pull/{pull}",
             created_at=at,
             updated_at=ended,
         )
-        idle = {"queued": False, "epoch": 1, "failures": 0, "not_before": 0.0, "forgotten_up_to": 0}
-        self._add("agents", key=worker_of(ticket_id), steps=12, tokens=90_000, **idle)
+        self._add("agents", key=worker_of(ticket_id), queued=False, steps=12, tokens=90_000)
         self._add(
             "mandates",
             ticket_id=ticket_id,
@@ -245,7 +250,7 @@ class _Traffic:
         self._streams: dict[str, _Thread] = {}
 
     def _pick(self, shares: dict[Any, int]) -> Any:
-        return self._random.choices(list(shares), shares.values())[0]
+        return self._random.choices(list(shares), list(shares.values()))[0]
 
     def _stream(self, key: str, channel: Channel) -> _Thread:
         if key not in self._streams:

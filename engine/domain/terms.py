@@ -31,10 +31,10 @@ _IS_UNSPACED = re.compile(rf"[{_UNSPACED}]").match
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u00ad\u200b-\u200d\ufe00-\ufe0f]")
 _COLOURS = re.compile(r"\x1b\[[0-9;]{0,20}m")
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
-_CONTRACTION = re.compile(r"(?:\bca|\bwo)?n['\u2019]t\b|['\u2019](?:s|d|m|re|ve|ll)\b")
+_CONTRACTION = re.compile(r"(?:\bca|\bwo)?n['\u2019]t\b|(?<=\w)['\u2019](?:s|d|m|re|ve|ll)\b")
 _PARTS = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![^\W\dA-Z_])|[A-Z]?[^-_./#:@\\\dA-Z]+|\d+")
 _HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{7,64}", re.IGNORECASE)
-_VERSION = re.compile(r"v?(\d+(?:\.\d+)+)", re.IGNORECASE)
+_VERSION = re.compile(r"v?(?<!\d)(\d{1,9}(?:\.\d{1,9}){1,4})", re.IGNORECASE)
 # From the widest to the narrowest: a path, a file's name, an identifier, a part of one.
 _JOINTS = [re.compile(joint) for joint in (r"[/#:@\\]+", r"\.", r"-", r"_+")]
 _QUOTED = re.compile(r'"([^"]+)"|`+([^`]+)`|\u201c([^\u201d]+)\u201d|\u300c([^\u300d]+)\u300d')
@@ -60,14 +60,14 @@ UNINDEXED = _stems(
 )
 """These count only inside a phrase."""
 _FILLERS = _stems(
-    """about again ago all already also any anybody anyone anything anywhere around awhile back because before can
-    could day earlier else ever exactly few find forget forgot get got guess happen hello here hey hi how idea if into
-    just kind kinda know last like little long look lot made make may maybe might month much no not now off once one
-    other out over please pretty probably quite really recall recent remember remind said say see seem should so some
-    somebody somehow someone something sometime somewhere sort still stuff such sure talk tell than thank then thing
-    think thought time told too up very want way week weird went when where whether while who whom why year yesterday
-    bug discuss fix issue mention problem thread ticket"""
-) | frozenset("的了是吗呢吧啊那这个我你们什么有在和")
+    """about actually after again ago all already also any anybody anyone anything anywhere around awhile because before
+    bug can could discuss earlier else ever exactly few find fix forget forgot get got guess happen hello here hey hi
+    how idea if into issue just kind kinda know like little look lot made make may maybe mention might much no not now
+    off once one other out over please pretty probably problem quite really recall recent remember remind said say see
+    seem should so some somebody somehow someone something sometime somewhere still stuff such sure talk tell than thank
+    then thing think thought told too up very want way weird went when where whether while who whom why yesterday"""
+) | frozenset("的了是吗呢吧啊那这个我你们什么")
+_OFTEN_FILLERS = _stems("back day end last long month point sort thread ticket time week year")
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +87,8 @@ def _plain(text: str) -> str:
         # Few characters grow when decomposed, but one becomes eighteen.
         text = unicodedata.normalize("NFKD", text)[-3 * MAX_TEXT :]
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", text))
+    if "'" not in text and "\u2019" not in text:
+        return text
     return _CONTRACTION.sub(lambda found: " not" if found[0].endswith("t") else "", text)
 
 
@@ -98,7 +100,7 @@ def _term(word: str) -> str:
 def _split(word: str, depth: int = 0) -> tuple[list[str], list[str]]:
     """The smallest parts in their order, and each whole that they make."""
     if version := _VERSION.fullmatch(word):
-        return version[1].split("."), [version[1]]
+        return version[1].split("."), []
     if _HASH.fullmatch(word):
         return [word[:7].lower()], [word.lower()] if len(word) > 7 else []
     if depth == len(_JOINTS):
@@ -125,7 +127,7 @@ def _analysed(chunk: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     for unspaced, word in _WORDS.findall(chunk):
         more_parts, more_wholes = (unspaced, map("".join, pairwise(unspaced))) if unspaced else _split(word[:_MAX_WORD])
         parts += more_parts
-        wholes += more_wholes
+        wholes += *more_wholes, *_VERSION.findall(word)
     return tuple(parts), tuple(wholes)
 
 
@@ -158,7 +160,9 @@ def _weight(term: str, is_part: bool) -> float:
         if _HIRAGANA.fullmatch(term) or not _FILLERS.isdisjoint(term):
             return FILLER_WEIGHT
         return 0.2 if is_part else 0.6 if len(term) > 1 else 1.0
-    return FILLER_WEIGHT if term in _FILLERS or len(term) == 1 else 0.5 if is_part else 1.0
+    if term in _FILLERS or len(term) == 1:
+        return FILLER_WEIGHT
+    return 0.3 if term in _OFTEN_FILLERS else 0.5 if is_part else 1.0
 
 
 def _weighed(text: str) -> Iterator[tuple[str, float]]:

@@ -1,5 +1,6 @@
 """Answers a query: candidates from the index, the best of them read closely, and those added up to hits."""
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Collection
@@ -16,7 +17,7 @@ from engine.domain.search import Hit, Kind, Query
 from engine.domain.source import Event
 from engine.store.audiences import readable_by
 from engine.store.database import Reader
-from engine.store.search import probing, ranking, tokens
+from engine.store.search import fulltext, probing, ranking, tokens
 from engine.store.search.probing import Candidates
 from engine.store.search.ranking import Match, Scorer
 from engine.store.search.tables import documents
@@ -24,6 +25,8 @@ from engine.store.tables import decisions, memories, subscriptions, threads, tic
 
 _SHORTLIST = {Kind.THREAD: 80, Kind.TICKET: 40, Kind.MEMORY: 30}
 """How many of each kind are read closely. It does not depend on the page, so that pages never overlap."""
+_OWNED_THREADS = 30
+"""So many more Threads are read if a Ticket owns them, however much chatter looks as good."""
 _READ_WHOLE = 20
 """The best so many Threads, and Tickets, are read with all their messages."""
 _SHORT_THREAD = 40
@@ -56,13 +59,14 @@ async def find(reader: Reader, viewer: Audience, query: Query, limit: int, offse
     wanted = terms.wanted(query.words)
     if not wanted.weights or not query.kinds:
         return []
-    found = await probing.candidates(reader, viewer, query, wanted)
-    if not found.terms:
-        return []
-    shortlist = _shortlist(found)
-    places = await _threads(reader, viewer, shortlist)
-    rows = await _documents(reader, viewer, query, shortlist, places)
-    lines = await _lines(reader, rows, found)
+    async with fulltext.of(reader).searching(reader):
+        found = await probing.candidates(reader, viewer, query, wanted)
+        if not found.terms:
+            return []
+        shortlist = await _shortlist(reader, found, query.kinds)
+        places = await _threads(reader, viewer, shortlist)
+        rows = await _documents(reader, viewer, query, shortlist, places)
+        lines = await _lines(reader, rows, found)
 
     scorer = Scorer(wanted, found.worth)
     groups: dict[tuple[Kind, int], list[Match]] = defaultdict(list)
@@ -86,7 +90,7 @@ Shortlist = dict[Kind, dict[int, list[int]]]
 """For each kind, the best first: a row's id, with its most promising documents."""
 
 
-def _shortlist(found: Candidates) -> Shortlist:
+async def _shortlist(reader: Reader, found: Candidates, kinds: Collection[Kind]) -> Shortlist:
     worth = cache(lambda known: math.fsum(map(found.worth.__getitem__, known)))
     groups: dict[Kind, dict[int, list[int]]] = {kind: defaultdict(list) for kind in Kind}
     for document in found.terms:
@@ -101,10 +105,20 @@ def _shortlist(found: Candidates) -> Shortlist:
         together = worth(frozenset().union(*map(found.terms.__getitem__, group)))
         return (worth(found.terms[group[0]]) + together) / 2, group[0]
 
-    return {
-        kind: dict(sorted(rows.items(), key=lambda row: promise(row[1]), reverse=True)[: _SHORTLIST[kind]])
-        for kind, rows in groups.items()
+    ordered = {
+        kind: sorted(rows, key=lambda row_id: promise(rows[row_id]), reverse=True) for kind, rows in groups.items()
     }
+    chosen = {kind: ids[: _SHORTLIST[kind]] for kind, ids in ordered.items()}
+    if Kind.TICKET in kinds and (others := ordered[Kind.THREAD][_SHORTLIST[Kind.THREAD] :]):
+        chosen[Kind.THREAD] += (await _owned(reader, others))[:_OWNED_THREADS]
+    return {kind: {row_id: groups[kind][row_id] for row_id in ids} for kind, ids in chosen.items()}
+
+
+async def _owned(reader: Reader, thread_ids: list[int]) -> list[int]:
+    among = f"SELECT CAST(key AS integer) FROM {fulltext.of(reader).pairs}"
+    query = sa.text(f"SELECT thread_id FROM subscriptions WHERE owning AND thread_id IN ({among})")
+    owned = set(await reader.values(query.bindparams(pairs=json.dumps(dict.fromkeys(thread_ids, 0)))))
+    return [thread_id for thread_id in thread_ids if thread_id in owned]
 
 
 def _best(shortlist: Shortlist, kind: Kind) -> list[int]:
@@ -158,9 +172,10 @@ async def _documents(
         for document in group[: _SHORT_THREAD if places[thread_id].is_stream else _MESSAGES_OF_A_THREAD]
     ]
     since, until = -math.inf if query.since is None else query.since, math.inf if query.until is None else query.until
+    values = {"ids": ids, "threads": whole, "tickets": list(best_tickets)}
     messages = [
         row
-        for row in await reader.connection.execute(_messages_query(viewer), {"ids": ids, "threads": whole})
+        for row in await reader.connection.execute(_messages_query(viewer), values)
         if since <= row.at <= until and row.id not in query.without
     ]
     owners = [_hit_of(row, places, query) for row in messages]
@@ -177,13 +192,18 @@ _READ = (
 
 @lru_cache(maxsize=256)
 def _messages_query(viewer: Audience) -> sa.Executable:
+    chosen = sa.union(
+        sa.select(triggers.c.id).where(triggers.c.id.in_(_IDS)).correlate(None),
+        sa.select(triggers.c.id).where(triggers.c.thread_id.in_(_THREADS)).correlate(None),
+        sa.select(decisions.c.trigger_id).where(decisions.c.ticket_id.in_(_TICKETS)).correlate(None),
+    )
     return (
         sa.select(*_READ, tickets.c.id.label("ticket_id"))
         .select_from(triggers)
         .join(documents, documents.c.id == triggers.c.id)
         .outerjoin(decisions, decisions.c.trigger_id == triggers.c.id)
         .outerjoin(tickets, (tickets.c.id == decisions.c.ticket_id) & readable_by(viewer, tickets.c.audience))
-        .where(triggers.c.id.in_(_IDS) | triggers.c.thread_id.in_(_THREADS), readable_by(viewer, triggers.c.audience))
+        .where(triggers.c.id.in_(chosen), readable_by(viewer, triggers.c.audience))
     )
 
 

@@ -1,8 +1,10 @@
 """All that differs between FTS5 and PostgreSQL's full-text search: storing tokens, and listing who has them."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple, Protocol
 
@@ -11,6 +13,10 @@ import sqlalchemy as sa
 from engine.store.database import Reader, Transaction
 from engine.store.search.tables import documents
 from engine.store.search.tokens import periods_over
+
+_SURPLUS = 6
+"""PostgreSQL reads at most so many times the matches that a lookup wants."""
+_TRIES = 4
 
 
 class Document(NamedTuple):
@@ -41,20 +47,22 @@ Posting = tuple[int, int]
 class Span(NamedTuple):
     since: float
     until: float
+    is_narrowed: bool
+    """False if it holds every document."""
 
 
 class FullText(Protocol):
     pairs: str
-    """A table of `key` and `value`, from the JSON object in the parameter `pairs`."""
+    """A table of `key` and `value`, from the JSON object in the parameter `pairs`, which may be of any size."""
 
     async def add(self, tx: Transaction, new: Sequence[Document]) -> None: ...
 
     async def remove(self, tx: Transaction, old: Sequence[Document]) -> None: ...
 
-    async def look_up(
-        self, reader: Reader, lookups: Sequence[Lookup], span: Span, is_narrowed: bool
-    ) -> list[list[Posting]]:
-        """`is_narrowed` is false if `span` holds every document."""
+    def searching(self, reader: Reader) -> AbstractAsyncContextManager[None]:
+        """Around all the queries of one search."""
+
+    async def look_up(self, reader: Reader, lookups: Sequence[Lookup], span: Span) -> list[list[Posting]]: ...
 
 
 def _expression(lookup: Lookup, periods: Sequence[str], both: str, either: str) -> str:
@@ -83,16 +91,14 @@ class _Fts5:
         )
         await _delete(tx, old)
 
-    async def look_up(
-        self, reader: Reader, lookups: Sequence[Lookup], span: Span, is_narrowed: bool
-    ) -> list[list[Posting]]:
-        periods = periods_over(*span) if is_narrowed else []
-        values: list[object] = [*span]
+    def searching(self, reader: Reader) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
+
+    async def look_up(self, reader: Reader, lookups: Sequence[Lookup], span: Span) -> list[list[Posting]]:
+        periods = periods_over(span.since, span.until) if span.is_narrowed else []
+        values: list[object] = [span.since, span.until]
         for lookup in lookups:
-            values += (
-                _expression(lookup, periods if lookup.expected > lookup.limit else [], " AND ", " OR "),
-                lookup.limit,
-            )
+            values += _expression(lookup, periods, " AND ", " OR "), lookup.limit
         found = await reader.connection.exec_driver_sql(self._statement(len(lookups)), tuple(values))
         return [json.loads(f"[{postings or ''}]") for postings in found.one()]
 
@@ -108,15 +114,39 @@ class _Fts5:
         )
 
 
-class _Gin:
-    """GIN cannot list the newest first, so a lookup with many matches is tried on ever longer recent periods."""
+@dataclass(slots=True)
+class _Window:
+    """GIN cannot list the newest first, so this seeks a recent period with enough matches, and few enough to sort."""
 
+    lookup: Lookup
+    seconds: float
+    too_short: float = 0.0
+    too_long: float = math.inf
+    found: list[Posting] = field(default_factory=list)
+
+    def adjust(self, matches: int, whole: float) -> bool:
+        """Whether another try could do better."""
+        if matches >= _SURPLUS * self.lookup.limit:
+            self.too_long = min(self.seconds, whole)
+        elif matches < self.lookup.limit and self.seconds < whole:
+            self.too_short = self.seconds
+        else:
+            return False
+        if self.too_long == math.inf:
+            self.seconds *= _SURPLUS
+        else:
+            self.seconds = math.sqrt(self.too_short * self.too_long) or self.too_long / (4 * _SURPLUS)
+        return True
+
+
+class _Gin:
     pairs = "json_each_text(CAST(CAST(:pairs AS text) AS json))"
 
-    _WIDENING = 8
-    _MAX_ROWS = 2000
-    """Read for one lookup, if there are far more than expected. Which are left out is then not defined."""
-
+    # Each query of a search reads a few rows by their keys. With poor statistics the planner would scan tables, and
+    # with good ones it would compile the lookups for longer than they run.
+    _PLANS = "jit", "enable_seqscan", "enable_hashjoin", "enable_mergejoin"
+    _FORBID = "SELECT " + ", ".join(f"set_config('{name}', 'off', FALSE)" for name in _PLANS)
+    _ALLOW = "SELECT " + ", ".join(f"set_config('{name}', NULL, FALSE)" for name in _PLANS)
     _ADD = sa.text(
         """INSERT INTO search_documents
         SELECT id, thread_id, at, size, audience, terms, array_to_tsvector(string_to_array(tokens, ' '))
@@ -126,16 +156,16 @@ class _Gin:
     )
     # OFFSET 0 keeps the planner from walking the index of times instead.
     _LOOK_UP = sa.text(
-        f"""SELECT ids, threads
+        f"""SELECT matches, ids[1 : most], threads[1 : most]
         FROM unnest(CAST(:expressions AS text[]), CAST(:starts AS float8[]), CAST(:limits AS int[]))
             WITH ORDINALITY AS lookup (expression, since, most, place),
-        LATERAL (SELECT array_agg(id) AS ids, array_agg(thread_id) AS threads FROM (
+        LATERAL (SELECT count(*) AS matches, array_agg(id) AS ids, array_agg(thread_id) AS threads FROM (
             SELECT id, thread_id FROM (
                 SELECT * FROM (
                     SELECT id, thread_id, at FROM search_documents
                     WHERE search_tokens @@ CAST(expression AS tsquery) OFFSET 0
-                ) AS matching WHERE at BETWEEN since AND :until LIMIT {_MAX_ROWS}
-            ) AS recent ORDER BY at DESC, id DESC LIMIT most
+                ) AS matching WHERE at BETWEEN since AND :until LIMIT {_SURPLUS} * most
+            ) AS recent ORDER BY at DESC, id DESC
         ) AS newest) AS found ORDER BY place"""
     )
 
@@ -145,33 +175,45 @@ class _Gin:
     async def remove(self, tx: Transaction, old: Sequence[Document]) -> None:
         await _delete(tx, old)
 
-    async def look_up(
-        self, reader: Reader, lookups: Sequence[Lookup], span: Span, is_narrowed: bool
-    ) -> list[list[Posting]]:
-        # The planner overrates these lookups, and would compile them for longer than they run.
-        await reader.connection.exec_driver_sql("SET jit = off")
-        found: list[list[Posting]] = [[] for _ in lookups]
-        shares = {place: 1.5 * lookup.limit / max(lookup.expected, 1) for place, lookup in enumerate(lookups)}
-        while shares:
-            starts = [
-                span.until - share * (span.until - span.since) if share < 1 else span.since for share in shares.values()
-            ]
-            expressions = []
-            for (place, share), start in zip(shares.items(), starts, strict=True):
-                periods = periods_over(start, span.until) if share < 1 else []
-                expressions.append(_expression(lookups[place], periods, " & ", " | "))
-            limits = [lookups[place].limit for place in shares]
-            values = {"expressions": expressions, "starts": starts, "limits": limits, "until": span.until}
-            for place, (ids, threads) in zip(
-                shares, await reader.connection.execute(self._LOOK_UP, values), strict=True
-            ):
-                found[place] = list(zip(ids or (), threads or (), strict=True))
-            shares = {
-                place: share * self._WIDENING
-                for place, share in shares.items()
-                if share < 1 and len(found[place]) < lookups[place].limit
-            }
-        return found
+    @asynccontextmanager
+    async def searching(self, reader: Reader) -> AsyncIterator[None]:
+        try:
+            await reader.connection.exec_driver_sql(self._FORBID)
+            yield
+            await reader.connection.exec_driver_sql(self._ALLOW)
+        except BaseException:
+            # So that it does not go back to the pool like this.
+            await reader.connection.invalidate()
+            raise
+
+    async def look_up(self, reader: Reader, lookups: Sequence[Lookup], span: Span) -> list[list[Posting]]:
+        whole = span.until - span.since
+        windows = [_Window(lookup, 2 * lookup.limit / lookup.expected * whole) for lookup in lookups]
+        unsettled = windows
+        for tries_left in reversed(range(_TRIES)):
+            for window in unsettled:
+                if not tries_left and window.too_long == math.inf:
+                    window.seconds = whole
+            if unsettled:
+                unsettled = await self._try(reader, unsettled, span)
+        return [window.found for window in windows]
+
+    async def _try(self, reader: Reader, windows: list[_Window], span: Span) -> list[_Window]:
+        whole, unsettled = span.until - span.since, []
+        starts = [span.until - window.seconds if window.seconds < whole else span.since for window in windows]
+        expressions = []
+        for window, start in zip(windows, starts, strict=True):
+            periods = periods_over(start, span.until) if span.is_narrowed or start > span.since else []
+            expressions.append(_expression(window.lookup, periods, " & ", " | "))
+        limits = [window.lookup.limit for window in windows]
+        values = {"expressions": expressions, "starts": starts, "limits": limits, "until": span.until}
+        rows = await reader.connection.execute(self._LOOK_UP, values)
+        for window, (matches, ids, threads) in zip(windows, rows, strict=True):
+            newest = list(zip(ids or (), threads or (), strict=True))
+            window.found = list(dict.fromkeys([*newest, *window.found]))[: window.lookup.limit]
+            if window.adjust(matches, whole):
+                unsettled.append(window)
+        return unsettled
 
 
 _BY_DIALECT: dict[str, FullText] = {"sqlite": _Fts5(), "postgresql": _Gin()}

@@ -1,7 +1,6 @@
 """Keeps the index in step with the store, in transactions of its own, so that intake does not pay for it."""
 
 import asyncio
-import json
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -15,7 +14,7 @@ from engine.domain import terms
 from engine.domain.audience import Audience
 from engine.domain.search import Kind
 from engine.store.database import Database, Transaction
-from engine.store.search import fulltext, sources, tokens
+from engine.store.search import counts, fulltext, sources, tokens
 from engine.store.search.fulltext import Document
 from engine.store.search.sources import BACKLOGS, Backlog, Source
 from engine.store.search.tables import documents
@@ -122,17 +121,9 @@ async def _remove(tx: Transaction, ids: Sequence[int]) -> None:
 async def _count(tx: Transaction, batch: Sequence[Document], change: int) -> None:
     found: Counter[str] = Counter()
     for document in batch:
-        if tokens.is_sampled(document.id):
+        if counts.is_sampled(document.id):
             found.update(set(document.tokens.split()).difference(tokens.periods_of(document.at)))
             for shelf in tokens.shelves_of(tokens.row_of(document.id)[0], Audience.parse(document.audience)):
                 found.update(tokens.tokens(shelf, [tokens.EVERY_DOCUMENT]))
-    if not found:
-        return
-    # One parameter, since a long log has more tokens than a statement may have parameters.
-    table, values = fulltext.of(tx).pairs, {"pairs": json.dumps(found)}
-    adding = f"""INSERT INTO search_counts SELECT key, {change} * CAST(value AS integer) FROM {table} WHERE TRUE
-        ON CONFLICT (token) DO UPDATE SET documents = search_counts.documents + excluded.documents"""
-    await tx.connection.execute(sa.text(adding), values)
-    if change < 0:
-        clearing = f"DELETE FROM search_counts WHERE token IN (SELECT key FROM {table}) AND documents <= 0"
-        await tx.connection.execute(sa.text(clearing), values)
+    if found:
+        await counts.change(tx, {token: number * change for token, number in found.items()})

@@ -4,7 +4,6 @@ A rare term is listed in full. Common ones are listed in the combinations that a
 """
 
 import math
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -15,9 +14,9 @@ from engine.domain.audience import Audience
 from engine.domain.search import Kind, Query
 from engine.domain.terms import FILLER_WEIGHT, Wanted
 from engine.store.database import Reader
-from engine.store.search import fulltext, tokens
+from engine.store.search import counts, fulltext, tokens
 from engine.store.search.fulltext import Lookup, Span
-from engine.store.search.tables import counts, documents
+from engine.store.search.tables import documents
 
 _RARE_ROWS = 1000
 """The terms that are listed in full have about so many documents of one kind between them."""
@@ -30,7 +29,6 @@ _COMBINING_WORK = 60_000
 """Documents that the combinations of one kind may pass over."""
 _ALL_TERMS = 10
 
-_COUNTS = sa.select(counts).where(counts.c.token.in_(sa.bindparam("tokens", expanding=True)))
 _WHOLE_SPAN = sa.select(*(sa.select(end(documents.c.at)).scalar_subquery() for end in (sa.func.min, sa.func.max)))
 
 
@@ -68,17 +66,16 @@ async def candidates(reader: Reader, viewer: Audience, query: Query, wanted: Wan
     if earliest is None:
         return Candidates()
     since, until = earliest if query.since is None else query.since, latest if query.until is None else query.until
-    span = Span(max(earliest, since), min(latest, until))
+    span = Span(max(earliest, since), min(latest, until), is_narrowed=since > earliest or until < latest)
     if span.since > span.until:
         return Candidates()
-    is_narrowed = span != (earliest, latest)
 
     # Messages also count towards Tickets.
     kinds = query.kinds | {Kind.THREAD} if Kind.TICKET in query.kinds else query.kinds
     shelves = await _shelves(reader, viewer, wanted)
     probes = [(kind, terms, limit) for kind in sorted(kinds) for terms, limit in _plan(shelves[kind], wanted).items()]
     lookups = [shelves[kind].lookup(terms, limit) for kind, terms, limit in probes]
-    listed = await fulltext.of(reader).look_up(reader, lookups, span, is_narrowed)
+    listed = await fulltext.of(reader).look_up(reader, lookups, span)
 
     found = Candidates()
     for (kind, terms, limit), postings in zip(probes, listed, strict=True):
@@ -88,14 +85,16 @@ async def candidates(reader: Reader, viewer: Audience, query: Query, wanted: Wan
             found.terms[document] = known | terms if known else terms
         if len(terms) == 1:
             (term,), having = terms, shelves[kind].having
-            is_exact = len(postings) < limit and not is_narrowed
+            is_exact = len(postings) < limit and not span.is_narrowed
             having[term] = len(postings) if is_exact else max(having[term], len(postings))
     for trigger_id in query.without:
         found.terms.pop(trigger_id, None)
 
     having = {term: sum(each.having[term] for each in shelves.values()) for term in wanted.weights}
     size = max(sum(each.size for each in shelves.values()), *having.values())
-    found.worth = {term: weight * math.log(1 + size / (having[term] + 2)) for term, weight in wanted.weights.items()}
+    for term, weight in wanted.weights.items():
+        # A filler is worth no more for being rare.
+        found.worth[term] = weight * (math.log(2 + size / (having[term] + 2)) if weight > FILLER_WEIGHT else 0.5)
     return found
 
 
@@ -106,12 +105,12 @@ async def _shelves(reader: Reader, viewer: Audience, wanted: Wanted) -> dict[Kin
         by_shelf = [tokens.tokens(shelf, terms) for shelf in tokens.shelves_read(kind, viewer)]
         by_kind[kind] = {term: each for term, *each in zip(terms, *by_shelf, strict=True)}
     asked = [token for by_term in by_kind.values() for each in by_term.values() for token in each]
-    sampled = Counter(dict((await reader.connection.execute(_COUNTS, {"tokens": asked})).all()))
+    sampled = await counts.of(reader, asked)
     shelves = {}
     for kind, by_term in by_kind.items():
         # What the sample has missed is rare, but need not be absent.
         having = {
-            term: tokens.SAMPLE * (0.25 + sum(sampled[token] for token in each)) for term, each in by_term.items()
+            term: counts.SAMPLE * (0.25 + sum(sampled[token] for token in each)) for term, each in by_term.items()
         }
         shelves[kind] = _Shelves(by_term, having, having.pop(tokens.EVERY_DOCUMENT))
     return shelves

@@ -18,7 +18,6 @@ documents = sa.Table(
     sa.Column("terms", sa.Text, nullable=False),
 )
 
-# How many documents of a sample have each token: enough to tell a common term from a rare one before looking.
 counts = sa.Table(
     "search_counts",
     metadata,

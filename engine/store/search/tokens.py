@@ -12,8 +12,6 @@ from engine.domain.search import Kind
 
 EVERY_DOCUMENT = "*"
 """Counted like a term, which gives the size of a shelf."""
-SAMPLE = 16
-"""One document in so many is counted."""
 
 _KINDS = (Kind.THREAD, Kind.TICKET, Kind.MEMORY)
 _ID_BITS = 40
@@ -29,11 +27,6 @@ def document_id(kind: Kind, row_id: int) -> int:
 def row_of(document: int) -> tuple[Kind, int]:
     kind, row_id = divmod(document, 1 << _ID_BITS)
     return _KINDS[kind], row_id
-
-
-def is_sampled(document: int) -> bool:
-    # Scrambled, since traffic can be periodic.
-    return document * 2654435761 % 2**32 < 2**32 // SAMPLE
 
 
 def shelves_of(kind: Kind, audience: Audience) -> set[str]:
