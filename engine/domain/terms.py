@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 
 import Stemmer  # type: ignore[import-not-found]
 
@@ -18,6 +18,8 @@ MAX_QUERY_TERMS = 32
 FILLER_WEIGHT = 0.1
 _MAX_WORD = 160
 _MAX_PHRASES = 4
+_MAX_INDEXED = 30_000
+_SLICE = 1_000
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul. Korean has spaces, but glues particles to its words.
 _UNSPACED = (
@@ -79,14 +81,22 @@ class Wanted:
     sequence: tuple[str, ...]
     phrases: tuple[tuple[str, ...], ...]
     """What was in quotation marks or backticks."""
+    names: tuple[frozenset[str], ...]
+    """The terms of each identifier."""
+
+    def overlap(self, one: str, other: str) -> bool:
+        """Whether they come from the same piece of the query, so that a text with one is likely to have the other."""
+        if _IS_UNSPACED(one):
+            return not set(one).isdisjoint(other)
+        return any(one in name and other in name for name in self.names)
 
 
 def _plain(text: str) -> str:
     text = _COLOURS.sub("", text)
     if not text.isascii():
-        # Few characters grow when decomposed, but one becomes eighteen.
-        text = unicodedata.normalize("NFKD", text)[-3 * MAX_TEXT :]
-        text = unicodedata.normalize("NFC", _ACCENTS.sub("", text))
+        # In slices, since a run of accents takes quadratic time. One character decomposes into eighteen.
+        slices = (unicodedata.normalize("NFKD", text[at : at + _SLICE]) for at in range(0, len(text), _SLICE))
+        text = _ends("".join(unicodedata.normalize("NFC", _ACCENTS.sub("", each)) for each in slices), MAX_TEXT + 1)
     if "'" not in text and "\u2019" not in text:
         return text
     return _CONTRACTION.sub(lambda found: " not" if found[0].endswith("t") else "", text)
@@ -151,8 +161,11 @@ def terms_of(text: str) -> str:
 
 
 def indexed(terms: str) -> set[str]:
-    """Those of `terms_of` that are looked up."""
-    return set(terms.split()) - UNINDEXED - {"|"}
+    """Those of `terms_of` that are looked up; the last ones, if there are more than PostgreSQL can hold."""
+    found = set(every := terms.split())
+    if len(found) > _MAX_INDEXED:
+        found = set(islice(dict.fromkeys(reversed(every)), _MAX_INDEXED))
+    return found - UNINDEXED - {"|"}
 
 
 def _weight(term: str, is_part: bool) -> float:
@@ -185,7 +198,9 @@ def wanted(words: str) -> Wanted:
     kept = sorted(weights, key=lambda term: (-weights[term], -len(term)))[:MAX_QUERY_TERMS]
     quoted = [_sequence("".join(groups)) for groups in _QUOTED.findall(text)[:_MAX_PHRASES]]
     phrases = tuple(phrase for phrase in quoted if not UNINDEXED.issuperset(phrase))
-    return Wanted({term: weights[term] for term in kept}, _sequence(text), phrases)
+    names = {frozenset(chain(*_analysis(word))) for _, word in _WORDS.findall(text)}
+    weights = {term: weights[term] for term in kept}
+    return Wanted(weights, _sequence(text), phrases, tuple(name for name in names if len(name & weights.keys()) > 1))
 
 
 def excerpt(text: str, words: str, size: int) -> str:

@@ -150,6 +150,12 @@ async def test_edits_erasures_and_removals_hold_from_their_commit_and_leave_noth
             assert await tx.values(sa.text("SELECT * FROM left_over")) == []
 
 
+async def test_a_text_with_more_terms_than_a_document_holds_is_found_by_its_end(database):
+    noise = "".join(map(chr, random.Random(0).choices(range(0x4E00, 0x9FFF), k=50_000)))
+    huge = await say(database, "", evidence=f"{noise} segfault", audience=history.SHARED)
+    assert await best_messages(database, "segfault") == [huge.id]
+
+
 async def test_what_is_erased_while_it_is_being_indexed_never_gets_in(database, database_url):
     erased, kept = await say(database, "hunter2"), await say(database, "harmless")
     other = Database(database_url)
@@ -185,10 +191,10 @@ async def test_old_things_are_found_under_newer_chatter_with_the_same_words(data
     assert all(trigger.sent_at > NOW - 3 * DAY for trigger in newest.values()) and newest
 
 
-async def test_no_query_raises_or_finds_what_its_viewer_may_not_read(database):
+async def test_no_query_raises_and_each_viewer_finds_only_what_it_reads(database):
     chance = random.Random(0)
     await history.fill(database, triggers=400, tickets=30)
-    repository = Audience(Circle.REPOSITORY, "acme/shop")
+    repository, granted = Audience(Circle.REPOSITORY, "acme/shop"), Audience(Circle.REPOSITORY, "acme/api")
     guests = Audience(Circle.PRIVATE_SHARED, "C8", granted=frozenset({"acme/api"}))
     viewers = [PUBLIC, TEAM, history.PRIVATE, history.SHARED, history.DIRECT, repository, guests]
     async with database.write() as tx:
@@ -215,6 +221,8 @@ async def test_no_query_raises_or_finds_what_its_viewer_may_not_read(database):
             assert named and all(map(viewer.reads, named))
             found.add(hit.kind)
     assert found == set(Kind)
-    assert await search(database, "test", guests, kinds=ONLY_THREADS) != await search(
-        database, "test", PUBLIC, kinds=ONLY_THREADS
-    )
+    async with database.write() as tx:
+        said = {audience: (await add(tx, "aardvark", audience=audience)).id for audience in [*viewers, granted]}
+    for viewer in viewers:
+        readable = {trigger_id for audience, trigger_id in said.items() if viewer.reads(audience)}
+        assert set(await best_messages(database, "aardvark", viewer=viewer)) == readable

@@ -19,13 +19,14 @@ def is_sampled(document: int) -> bool:
 
 
 async def of(reader: Reader, tokens: Iterable[str]) -> Counter[str]:
-    query = f"SELECT token, documents FROM search_counts WHERE token IN (SELECT key FROM {fulltext.of(reader).pairs})"
-    rows = await reader.connection.execute(sa.text(query), {"pairs": json.dumps(dict.fromkeys(tokens, 0))})
-    return Counter({token: documents for token, documents in rows})  # noqa: C416
+    pairs = fulltext.of(reader).pairs("tokens")
+    query = sa.text(f"SELECT token, documents FROM search_counts WHERE token IN (SELECT key FROM {pairs})")
+    rows = await reader.connection.execute(query, {"tokens": fulltext.as_keys(tokens)})
+    return Counter(dict(rows.all()))
 
 
 async def change(tx: Transaction, changes: dict[str, int]) -> None:
-    pairs, values = fulltext.of(tx).pairs, {"pairs": json.dumps(changes)}
+    pairs, values = fulltext.of(tx).pairs("changes"), {"changes": json.dumps(changes)}
     adding = f"""INSERT INTO search_counts SELECT key, CAST(value AS integer) FROM {pairs} WHERE TRUE
         ON CONFLICT (token) DO UPDATE SET documents = search_counts.documents + excluded.documents"""
     await tx.connection.execute(sa.text(adding), values)

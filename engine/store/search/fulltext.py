@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,9 +14,9 @@ from engine.store.database import Reader, Transaction
 from engine.store.search.tables import documents
 from engine.store.search.tokens import periods_over
 
-_SURPLUS = 6
+_SURPLUS = 3
 """PostgreSQL reads at most so many times the matches that a lookup wants."""
-_TRIES = 4
+_TRIES = 5
 
 
 class Document(NamedTuple):
@@ -40,8 +40,8 @@ class Lookup:
     """About how many there are, over all time."""
 
 
-Posting = tuple[int, int]
-"""A document's id, and its Thread's."""
+Postings = dict[int, int]
+"""By the id of a document, that of its Thread."""
 
 
 class Span(NamedTuple):
@@ -52,8 +52,8 @@ class Span(NamedTuple):
 
 
 class FullText(Protocol):
-    pairs: str
-    """A table of `key` and `value`, from the JSON object in the parameter `pairs`, which may be of any size."""
+    def pairs(self, parameter: str) -> str:
+        """A table of `key` and `value`, from a JSON object. It may be of any size, and the statement stays the same."""
 
     async def add(self, tx: Transaction, new: Sequence[Document]) -> None: ...
 
@@ -62,7 +62,7 @@ class FullText(Protocol):
     def searching(self, reader: Reader) -> AbstractAsyncContextManager[None]:
         """Around all the queries of one search."""
 
-    async def look_up(self, reader: Reader, lookups: Sequence[Lookup], span: Span) -> list[list[Posting]]: ...
+    async def look_up(self, reader: Reader, lookups: Sequence[Lookup], span: Span) -> list[Postings]: ...
 
 
 def _expression(lookup: Lookup, periods: Sequence[str], both: str, either: str) -> str:
@@ -77,7 +77,8 @@ async def _delete(tx: Transaction, old: Sequence[Document]) -> None:
 class _Fts5:
     """The table keeps no content, so a deletion must name the tokens again."""
 
-    pairs = "json_each(:pairs)"
+    def pairs(self, parameter: str) -> str:
+        return f"json_each(:{parameter})"
 
     async def add(self, tx: Transaction, new: Sequence[Document]) -> None:
         execute = tx.connection.exec_driver_sql
@@ -94,19 +95,20 @@ class _Fts5:
     def searching(self, reader: Reader) -> AbstractAsyncContextManager[None]:
         return nullcontext()
 
-    async def look_up(self, reader: Reader, lookups: Sequence[Lookup], span: Span) -> list[list[Posting]]:
+    async def look_up(self, reader: Reader, lookups: Sequence[Lookup], span: Span) -> list[Postings]:
         periods = periods_over(span.since, span.until) if span.is_narrowed else []
         values: list[object] = [span.since, span.until]
         for lookup in lookups:
             values += _expression(lookup, periods, " AND ", " OR "), lookup.limit
         found = await reader.connection.exec_driver_sql(self._statement(len(lookups)), tuple(values))
-        return [json.loads(f"[{postings or ''}]") for postings in found.one()]
+        flat = [json.loads(f"[{numbers or ''}]") for numbers in found.one()]
+        return [dict(zip(numbers[::2], numbers[1::2], strict=True)) for numbers in flat]
 
     @staticmethod
     @cache
     def _statement(lookups: int) -> str:
         return "SELECT " + ", ".join(
-            f"""(SELECT group_concat('[' || id || ',' || thread_id || ']') FROM (
+            f"""(SELECT group_concat(id || ',' || thread_id) FROM (
                 SELECT id, thread_id FROM search_tokens CROSS JOIN search_documents ON id = search_tokens.rowid
                 WHERE search_tokens MATCH ?{2 * place + 3} AND at BETWEEN ?1 AND ?2
                 ORDER BY search_tokens.rowid DESC LIMIT ?{2 * place + 4}))"""
@@ -122,26 +124,21 @@ class _Window:
     seconds: float
     too_short: float = 0.0
     too_long: float = math.inf
-    found: list[Posting] = field(default_factory=list)
+    found: Postings = field(default_factory=dict)
 
-    def adjust(self, matches: int, whole: float) -> bool:
-        """Whether another try could do better."""
+    def adjust(self, matches: int, spread: float, whole: float) -> bool:
+        """Whether another try could do better. `spread` is the time between the first match read and the last."""
         if matches >= _SURPLUS * self.lookup.limit:
-            self.too_long = min(self.seconds, whole)
+            self.too_long, guess = min(self.seconds, whole), spread / 2
         elif matches < self.lookup.limit and self.seconds < whole:
-            self.too_short = self.seconds
+            self.too_short, guess = self.seconds, self.seconds * 1.5 * self.lookup.limit / (matches + 0.5)
         else:
             return False
-        if self.too_long == math.inf:
-            self.seconds *= _SURPLUS
-        else:
-            self.seconds = math.sqrt(self.too_short * self.too_long) or self.too_long / (4 * _SURPLUS)
+        self.seconds = guess if self.too_short < guess < self.too_long else (self.too_short + self.too_long) / 2
         return True
 
 
 class _Gin:
-    pairs = "json_each_text(CAST(CAST(:pairs AS text) AS json))"
-
     # Each query of a search reads a few rows by their keys. With poor statistics the planner would scan tables, and
     # with good ones it would compile the lookups for longer than they run.
     _PLANS = "jit", "enable_seqscan", "enable_hashjoin", "enable_mergejoin"
@@ -156,11 +153,12 @@ class _Gin:
     )
     # OFFSET 0 keeps the planner from walking the index of times instead.
     _LOOK_UP = sa.text(
-        f"""SELECT matches, ids[1 : most], threads[1 : most]
+        f"""SELECT matches, spread, ids[1 : most], threads[1 : most]
         FROM unnest(CAST(:expressions AS text[]), CAST(:starts AS float8[]), CAST(:limits AS int[]))
             WITH ORDINALITY AS lookup (expression, since, most, place),
-        LATERAL (SELECT count(*) AS matches, array_agg(id) AS ids, array_agg(thread_id) AS threads FROM (
-            SELECT id, thread_id FROM (
+        LATERAL (SELECT count(*) AS matches, max(at) - min(at) AS spread,
+            array_agg(id) AS ids, array_agg(thread_id) AS threads FROM (
+            SELECT * FROM (
                 SELECT * FROM (
                     SELECT id, thread_id, at FROM search_documents
                     WHERE search_tokens @@ CAST(expression AS tsquery) OFFSET 0
@@ -168,6 +166,9 @@ class _Gin:
             ) AS recent ORDER BY at DESC, id DESC
         ) AS newest) AS found ORDER BY place"""
     )
+
+    def pairs(self, parameter: str) -> str:
+        return f"json_each_text(CAST(CAST(:{parameter} AS text) AS json))"
 
     async def add(self, tx: Transaction, new: Sequence[Document]) -> None:
         await tx.connection.execute(self._ADD, dict(zip(Document._fields, zip(*new, strict=True), strict=True)))
@@ -186,9 +187,9 @@ class _Gin:
             await reader.connection.invalidate()
             raise
 
-    async def look_up(self, reader: Reader, lookups: Sequence[Lookup], span: Span) -> list[list[Posting]]:
+    async def look_up(self, reader: Reader, lookups: Sequence[Lookup], span: Span) -> list[Postings]:
         whole = span.until - span.since
-        windows = [_Window(lookup, 2 * lookup.limit / lookup.expected * whole) for lookup in lookups]
+        windows = [_Window(lookup, 1.6 * lookup.limit / lookup.expected * whole) for lookup in lookups]
         unsettled = windows
         for tries_left in reversed(range(_TRIES)):
             for window in unsettled:
@@ -208,15 +209,19 @@ class _Gin:
         limits = [window.lookup.limit for window in windows]
         values = {"expressions": expressions, "starts": starts, "limits": limits, "until": span.until}
         rows = await reader.connection.execute(self._LOOK_UP, values)
-        for window, (matches, ids, threads) in zip(windows, rows, strict=True):
-            newest = list(zip(ids or (), threads or (), strict=True))
-            window.found = list(dict.fromkeys([*newest, *window.found]))[: window.lookup.limit]
-            if window.adjust(matches, whole):
+        for window, (matches, spread, ids, threads) in zip(windows, rows, strict=True):
+            window.found.update(zip(ids or (), threads or (), strict=True))
+            if window.adjust(matches, spread, whole):
                 unsettled.append(window)
         return unsettled
 
 
 _BY_DIALECT: dict[str, FullText] = {"sqlite": _Fts5(), "postgresql": _Gin()}
+
+
+def as_keys(keys: Iterable[object]) -> str:
+    """For `FullText.pairs`."""
+    return json.dumps(dict.fromkeys(keys, 0))
 
 
 def of(reader: Reader) -> FullText:

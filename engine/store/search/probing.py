@@ -21,11 +21,15 @@ from engine.store.search.tables import documents
 _RARE_ROWS = 1000
 """The terms that are listed in full have about so many documents of one kind between them."""
 _NEWEST = 60
-"""Listed for a common term, or a combination."""
+"""Listed for a common term, and beyond what is expected of a combination."""
+_FEW = 30
+"""Every document of a term as rare as this is likely to be read closely."""
 _COMMON_TERMS = 3
 _COMBINED_TERMS = 7
-_COMBINATIONS = 12
-_COMBINING_WORK = 60_000
+_COMBINATIONS = 20
+_RARE_COMBINATION = 150
+_COMBINED_ROWS = 1200
+_COMBINING_WORK = 80_000
 """Documents that the combinations of one kind may pass over."""
 _ALL_TERMS = 10
 
@@ -80,7 +84,7 @@ async def candidates(reader: Reader, viewer: Audience, query: Query, wanted: Wan
     found = Candidates()
     for (kind, terms, limit), postings in zip(probes, listed, strict=True):
         found.threads.update(postings)
-        for document, _ in postings:
+        for document in postings:
             known = found.terms.get(document)
             found.terms[document] = known | terms if known else terms
         if len(terms) == 1:
@@ -120,6 +124,7 @@ def _plan(shelves: _Shelves, wanted: Wanted) -> dict[frozenset[str], int]:
     """Sets of terms to look up, each with its limit."""
     rarest_first = sorted(wanted.weights, key=lambda term: shelves.having[term] / wanted.weights[term])
     telling = [term for term in rarest_first if wanted.weights[term] > FILLER_WEIGHT] or rarest_first
+    telling = _distinct(shelves, wanted, telling, alike=0.5)
     plan: dict[frozenset[str], int] = {}
     rows, common = 0.0, []
     for term in telling:
@@ -129,24 +134,42 @@ def _plan(shelves: _Shelves, wanted: Wanted) -> dict[frozenset[str], int]:
         else:
             common.append(term)
     combined = [frozenset([term]) for term in common[:_COMMON_TERMS]]
-    for terms in (wanted.weights, *wanted.phrases):
+    # All the words; the same with names in their parts, if one is rare as a whole; and each phrase.
+    wholes = [term for term in telling if term not in wanted.sequence]
+    together: list[Collection[str]] = [
+        _distinct(shelves, wanted, telling, alike=0) if len(telling) > 2 else wanted.weights,
+        *wanted.phrases,
+    ]
+    if any(shelves.having[whole] <= _FEW for whole in wholes):
+        together.append(wanted.sequence)
+    for terms in together:
         combined.append(frozenset([term for term in rarest_first if term in terms][:_ALL_TERMS]))
-    if common:
-        combined += _combinations(shelves, telling, common)
+    frequent = [term for term in telling if shelves.having[term] > _FEW]
+    for each in _combinations(shelves, _distinct(shelves, wanted, frequent, alike=0)[:_COMBINED_TERMS], common):
+        plan[each] = _NEWEST + round(1.5 * shelves.expected(each))
     return dict.fromkeys(filter(None, combined), _NEWEST) | plan
 
 
-def _combinations(shelves: _Shelves, telling: Sequence[str], common: Collection[str]) -> Iterator[frozenset[str]]:
-    # A document with one of the rarest terms is read anyway.
-    terms = [term for term in telling if shelves.having[term] > _NEWEST / 2][:_COMBINED_TERMS]
-    chosen: list[frozenset[str]] = []
-    work = 0.0
+def _distinct(shelves: _Shelves, wanted: Wanted, terms: Sequence[str], alike: float) -> list[str]:
+    """Without those that overlap an earlier one, if that is known to be at least `alike` times as common."""
+    kept: list[str] = []
+    for term in terms:
+        least = max(_FEW, alike * shelves.having[term])
+        if not any(shelves.having[other] > least and wanted.overlap(term, other) for other in kept):
+            kept.append(term)
+    return kept
+
+
+def _combinations(shelves: _Shelves, terms: Sequence[str], common: Collection[str]) -> Iterator[frozenset[str]]:
+    """The smallest sets with a common term that are rare, as far as the budget goes."""
     possible = [frozenset(each) for size in (2, 3, 4) for each in combinations(terms, size)]
-    for each in sorted(possible, key=lambda each: (len(each), shelves.expected(each))):
-        if each.isdisjoint(common) or shelves.expected(each) > _NEWEST or any(other < each for other in chosen):
-            continue
-        work += min(shelves.having[term] for term in each)
-        if work > _COMBINING_WORK or len(chosen) == _COMBINATIONS:
-            return
-        chosen.append(each)
-        yield each
+    expected = {each: shelves.expected(each) for each in possible if not each.isdisjoint(common)}
+    chosen: list[frozenset[str]] = []
+    rows = work = 0.0
+    for each in sorted(expected, key=lambda each: (len(each), expected[each])):
+        more_work = min(shelves.having[term] for term in each)
+        fits = expected[each] <= min(_RARE_COMBINATION, _COMBINED_ROWS - rows) and work + more_work <= _COMBINING_WORK
+        if fits and len(chosen) < _COMBINATIONS and not any(other < each for other in chosen):
+            rows, work = rows + expected[each], work + more_work
+            chosen.append(each)
+            yield each
