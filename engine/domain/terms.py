@@ -6,8 +6,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain, islice, pairwise
+from functools import cache, lru_cache
+from itertools import chain, pairwise
 
 import Stemmer  # type: ignore[import-not-found]
 
@@ -161,11 +161,12 @@ def terms_of(text: str) -> str:
 
 
 def indexed(terms: str) -> set[str]:
-    """Those of `terms_of` that are looked up; the last ones, if there are more than PostgreSQL can hold."""
-    found = set(every := terms.split())
-    if len(found) > _MAX_INDEXED:
-        found = set(islice(dict.fromkeys(reversed(every)), _MAX_INDEXED))
-    return found - UNINDEXED - {"|"}
+    """Those of `terms_of` that are looked up, and no more than PostgreSQL holds for one document."""
+    found = set(terms.split()) - UNINDEXED - {"|"}
+    if len(found) <= _MAX_INDEXED:
+        return found
+    # Only the pairs of an unspaced script get so many.
+    return set(sorted(found, key=lambda term: (not term.isascii(), len(term), term))[:_MAX_INDEXED])
 
 
 def _weight(term: str, is_part: bool) -> float:
@@ -222,10 +223,13 @@ def excerpt(text: str, words: str, size: int) -> str:
 
 
 def _matches(line: str, weights: dict[str, float]) -> Iterator[tuple[int, int, set[str]]]:
-    for word in re.finditer(rf"[{_UNSPACED}]|[^ {_UNSPACED}]{{1,{_MAX_WORD}}}", line):
+    matching = cache(lambda word: weights.keys() & terms_of(word).split())
+    for word in re.finditer(rf"([{_UNSPACED}])|[^ {_UNSPACED}]{{1,{_MAX_WORD}}}", line):
         start, end = word.span()
-        parts, wholes = _analysis(word[0] if word[0].isascii() else _plain(word[0]))
-        if found := weights.keys() & {*parts, *wholes, *([line[start : end + 1]] if _IS_UNSPACED(word[0]) else [])}:
+        found = matching(word[0])
+        if word[1] and (pair := line[start : end + 1]) in weights:
+            found, end = found | {pair}, end + 1
+        if found:
             yield start, end, found
 
 
