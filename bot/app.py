@@ -10,25 +10,28 @@ from aiohttp import web
 
 from bot import signing
 from bot.minds import open_minds
+from bot.policy_checks import problems_of
 from bot.settings import BadSettings, Config, Environment, reveal
 from bot.slack.app import SlackApp
 from bot.slack.source import connect_slack
 from engine.domain import agents
 from engine.domain.audience import TEAM
 from engine.domain.errors import Refused, StoreDown, Unavailable
-from engine.domain.policy import Git, Mode
+from engine.domain.policy import Git, Policy
 from engine.domain.redaction import Redactor
 from engine.domain.source import SenderKind
 from engine.gate.intake import Gate
 from engine.gate.ledger import StoreLedger
 from engine.gate.triage import Triage
+from engine.memory import erasure, upkeep
 from engine.outbox import Outbox
 from engine.router.router import route
 from engine.runtime import Runtime
 from engine.services import Services, Workshop
-from engine.store import policies, tickets
+from engine.steering import Steering, take_in_file
+from engine.store import tickets
 from engine.store.database import Database
-from engine.tickets import answers, approvals, delivery, expiry, owners, publishing, speech
+from engine.tickets import answers, approvals, delivery, expiry, owners, publishing, speech, standing
 from engine.worker.shift import work
 from engine.workspace.workspaces import Workspaces
 from integrations.github.credentials import AppKey, Token
@@ -59,11 +62,12 @@ async def serve(config: Config, environment: Environment, redact: Redactor) -> N
 async def _start(stack: AsyncExitStack, config: Config, environment: Environment, redact: Redactor) -> None:
     database = await _open_store(stack, environment)
     async with database.write() as tx:
-        policy_version = await policies.version_of(tx, config.policy)
-    groups = [name for name in config.policy.people if name.startswith("S")]
+        version, dropped = await take_in_file(tx, config.policy, config.repos)
+    steering = Steering(database, version, problems_of)
     slack = await stack.enter_async_context(
-        connect_slack(reveal(environment.slack_bot_token), environment.slack_api_url, user_groups=groups)
+        connect_slack(reveal(environment.slack_bot_token), environment.slack_api_url, _groups(steering.policy))
     )
+    steering.listeners.append(lambda policy: slack.follow_groups(_groups(policy)))
     git = await signing.checked(config.git)
     forge = _open_forge(stack, environment) if config.repos else None
     bases = {name: repo.base for name, repo in config.repos.items()}
@@ -73,8 +77,7 @@ async def _start(stack: AsyncExitStack, config: Config, environment: Environment
         runtime=Runtime(database),
         outbox=Outbox(database, redact),
         redact=redact,
-        policy=config.policy,
-        policy_version=policy_version,
+        steering=steering,
         limits=config.limits,
         repos=config.repos,
         minds=await open_minds(stack, config.models, environment),
@@ -86,6 +89,12 @@ async def _start(stack: AsyncExitStack, config: Config, environment: Environment
     )
     await _start_engine(stack, services)
     await _check_names(services)
+    if dropped:
+        async with database.write() as tx:
+            text = (
+                f"The file has changed {', '.join(dropped)}, so that now holds in place of what was set while running."
+            )
+            await speech.tell_admins(services, tx, f"overrides:{version.id}", text)
 
     gate, app = Gate(services), web.Application()
     slack_app = SlackApp(slack, gate, signing_secret=reveal(environment.slack_signing_secret))
@@ -98,9 +107,13 @@ async def _start(stack: AsyncExitStack, config: Config, environment: Environment
     address = await _listen(stack, config, app, slack_app, database)
     if environment.slack_app_token:
         await stack.enter_async_context(slack_app.socket_mode(reveal(environment.slack_app_token)))
-    if Mode.AUTO in (config.policy.mode, *(channel.mode for channel in config.policy.channels.values())):
+    if steering.policy.has_auto:
         log.warning("In auto mode pull requests open unasked, so your CI will run code that no person has read")
-    log.info("Hushfix is ready", address=address, mode=str(config.policy.mode))
+    log.info("Hushfix is ready", address=address, mode=str(steering.policy.mode))
+
+
+def _groups(policy: Policy) -> list[str]:
+    return [name for name in policy.people if name.startswith("S")]
 
 
 async def _open_store(stack: AsyncExitStack, environment: Environment) -> Database:
@@ -150,9 +163,17 @@ async def _start_engine(stack: AsyncExitStack, services: Services) -> None:
     outbox.add_kind(owners.ASK_FOR_REVIEW, partial(owners.ask_for_review, services))
     outbox.add_kind(approvals.SHOW, partial(answers.show, services))
     outbox.add_kind(approvals.EXPIRE, partial(answers.expire, services), repeatable=True)
+    outbox.add_kind(standing.RECHECK, partial(standing.recheck, services), repeatable=True)
+    outbox.add_kind(erasure.ERASE, partial(erasure.on_order, services), repeatable=True)
     await stack.enter_async_context(runtime.running())
     await stack.enter_async_context(outbox.running(partial(speech.tell_of_trouble, services)))
-    stack.callback(asyncio.create_task(expiry.keep_sweeping(services)).cancel)
+    for chore in (expiry.keep_sweeping, standing.keep_watching, upkeep.keep_indexing, upkeep.keep_pruning):
+        stack.push_async_callback(_end, asyncio.create_task(chore(services)))
+
+
+async def _end(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
 
 
 async def _check_names(services: Services) -> None:

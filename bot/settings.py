@@ -1,38 +1,22 @@
 """Settings, read once: hushfix.toml, and secrets from the environment or `.env`."""
 
-import difflib
 import re
 import tomllib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Literal
 
-from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator, model_validator
-from pydantic_core import ErrorDetails
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from engine.domain.policy import BUILT_IN_RULES, Git, Limits, Policy, Repo, RepoName, Table
+from bot.policy_checks import inconsistencies
+from bot.problems import describe
+from engine.domain.policy import Git, Limits, Policy, Repo, RepoName, Table
 from integrations.machines.settings import MachineSettings
 from integrations.models.endpoint import Endpoint
 
-_SLACK_IDS = {
-    "people": (r"[UWS][A-Z0-9]+", "a member's id (U…) or a user group's (S…)"),
-    "admins": (r"[UW][A-Z0-9]+", "a member's id (U…)"),
-    "bots": (
-        r"[ABU][A-Z0-9]+|@[a-z0-9-]+\[bot\]",
-        "a bot's, app's or bot user's id (B…, A…, U…), or on GitHub @name[bot]",
-    ),
-    "channels": (r"[CG][A-Z0-9]+|[\w-]+/[\w.-]+", "a channel's id (C…) or a repository's name"),
-    "github_logins": (r"[UW][A-Z0-9]+", "a member's id (U…)"),
-}
 # Each role, with the one whose model and endpoint it has unless it is given its own.
 ROLES = {"router": None, "worker": None, "triage": "router", "review": "worker"}
-_MEANINGS = {
-    "github_logins": "a GitHub login, without @",
-    "handle": "a name of letters, digits and -, without @",
-    "email": "a mail address",
-    "name": "one line, without < and >",
-}
 
 
 class BadSettings(Exception):
@@ -189,93 +173,9 @@ def load_config(path: Path) -> Config:
         raise BadSettings(f"{path} cannot be read as TOML: {error}") from error
     try:
         config = Config.model_validate(table)
-        problems = _inconsistencies(config)
+        problems = inconsistencies(config.policy, config.repos)
     except ValidationError as error:
-        # A value that fits no member of a union is reported once for each; the first says enough.
-        described = [_describe(problem) for problem in reversed(error.errors())]
-        problems = [f"{key}: {text}" for key, text in reversed(dict(described).items())]
+        problems = describe(error, Config)
     if problems:
         raise BadSettings(f"{path} needs mending:" + "".join(f"\n  {problem}" for problem in problems))
     return config
-
-
-def _inconsistencies(config: Config) -> list[str]:
-    policy = config.policy
-    problems = [
-        f"policy.{key}: {value!r} is not {meaning}. Names can change, so Slack's ids are used"
-        for key, (pattern, meaning) in _SLACK_IDS.items()
-        for value in getattr(policy, key)
-        if getattr(policy, key) != "members" and not re.fullmatch(pattern, value)
-    ]
-    problems += [
-        f"policy.channels.{channel}.repos: {repo} is not under [repos]{_nearest(repo, list(config.repos))}"
-        for channel, table in policy.channels.items()
-        for repo in table.repos
-        if repo not in config.repos
-    ]
-    problems += [
-        f"policy.rules.{name}: there is no such built-in rule to switch off{_nearest(name, list(BUILT_IN_RULES))}"
-        for name, sentence in policy.rules.items()
-        if not sentence and name not in BUILT_IN_RULES
-    ]
-    for channel, table in policy.channels.items():
-        if "/" in channel and channel not in config.repos:
-            problems.append(f"policy.channels: {channel} is not under [repos]{_nearest(channel, list(config.repos))}")
-        if table.reply_in and ("/" in channel or not re.fullmatch(r"[CG][A-Z0-9]+", table.reply_in)):
-            problems.append(
-                f"policy.channels.{channel}.reply_in: must be a channel's id (C…), and is not for repositories"
-            )
-        elif table.reply_in and policy.channel(table.reply_in).reply_in:
-            problems.append(f"policy.channels.{channel}.reply_in: Hushfix does not speak in {table.reply_in} either")
-    if len(set(policy.github_logins.values())) < len(policy.github_logins):
-        problems.append("policy.github_logins: two people have the same login")
-    if policy.bots and not policy.admins:
-        problems.append("policy.bots: needs policy.admins, who approve what a bot's message leads to")
-    return problems
-
-
-def _describe(problem: ErrorDetails) -> tuple[str, str]:
-    path, siblings = _locate(problem["loc"])
-    key, value = ".".join(path), problem["input"]
-    if key == "policy.people":
-        return key, 'must be "members" (every full member) or a list of ids, such as ["U0123", "S0456"]'
-    if problem["loc"][-1] == "[key]":
-        return key, 'a repository is named with its owner, in quotes: [repos."acme/api"]'
-    match problem["type"]:
-        case "extra_forbidden":
-            return key, f"unknown key{_nearest(path[-1], siblings) or '. Known here: ' + ', '.join(siblings)}"
-        case "missing":
-            return key, "is required"
-        case "enum" | "literal_error":
-            choices = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
-            return key, f"{value!r} is not one of: {', '.join(choices)}{_nearest(str(value), choices)}"
-        case "string_pattern_mismatch" if meaning := next(filter(None, map(_MEANINGS.get, path)), None):
-            return key, f"must be {meaning}"
-        case "tuple_type":
-            return key, 'must be a list, such as ["a", "b"]'
-        case "model_type" | "dict_type":
-            return key, f"must be a table: [{key}]"
-        case _:
-            return key, problem["msg"].removeprefix("Value error, ")
-
-
-def _locate(location: tuple[int | str, ...]) -> tuple[list[str], list[str]]:
-    """The keys of a problem's place, without pydantic's own labels, and the keys known beside the last."""
-    path: list[str] = []
-    siblings: list[str] = []
-    kind: Any = Config
-    for step in map(str, location):
-        if isinstance(kind, type) and issubclass(kind, BaseModel) and step != "[key]":
-            siblings = list(kind.model_fields)
-            kind = kind.model_fields[step].annotation if step in siblings else None
-        elif getattr(kind, "__origin__", None) is dict:
-            kind = get_args(kind)[1]
-        else:
-            break
-        path.append(step)
-    return path, siblings
-
-
-def _nearest(word: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(word.lower(), known, n=1)
-    return f". Did you mean {close[0]}?" if close else ""

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 import structlog
 from dbos import DBOS, DBOSClient, EnqueueOptions
@@ -30,6 +31,10 @@ _WORKFLOW = "run"
 
 class Fenced(Exception):
     """A newer run, or a stop, has taken the agent from this run."""
+
+
+class Outdated(Fenced):
+    """What the run holds in memory has been erased from the store, so it begins again."""
 
 
 @dataclass
@@ -123,6 +128,16 @@ class Runtime:
         await agents.next_epoch(tx, key)
         tx.after_commit.append(lambda: key in self._running and self._running[key][1].cancel())
 
+    async def forget_runs(self, before: float, limit: int) -> int:
+        """Finished runs leave a row each, which nothing reads."""
+        moment = datetime.fromtimestamp(before, UTC).isoformat()
+        done = await DBOS.list_workflows_async(
+            status="SUCCESS", end_time=moment, limit=limit, load_input=False, load_output=False
+        )
+        if done:
+            await DBOS.delete_workflows_async([run.workflow_id for run in done])
+        return len(done)
+
     async def _enqueue(self, tx: Transaction, key: str, delay: float = 0) -> None:
         options: EnqueueOptions = {
             "workflow_name": _WORKFLOW,
@@ -164,8 +179,11 @@ class Runtime:
 
     async def _run_once(self, key: str) -> None:
         # In a context of its own: DBOS refuses enqueueing from what it takes for a workflow's body.
-        task = asyncio.create_task(self._work(key), context=contextvars.Context())
-        await asyncio.wait([task])
+        while True:
+            task = asyncio.create_task(self._work(key), context=contextvars.Context())
+            await asyncio.wait([task])
+            if task.cancelled() or not isinstance(task.exception(), Outdated) or not self._open.is_set():
+                break
         with suppress(asyncio.CancelledError, Fenced):
             task.result()
 

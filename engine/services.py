@@ -11,6 +11,7 @@ from engine.domain.redaction import Redactor
 from engine.domain.source import Chat, Source
 from engine.outbox import Outbox
 from engine.runtime import Runtime
+from engine.steering import Steering
 from engine.store.database import Database
 from engine.workspace.workspaces import Workspaces
 
@@ -29,8 +30,7 @@ class Services:
     runtime: Runtime
     outbox: Outbox
     redact: Redactor
-    policy: Policy
-    policy_version: int
+    steering: Steering
     limits: Limits
     repos: Mapping[str, Repo]
     minds: Minds
@@ -41,6 +41,14 @@ class Services:
     sources: Mapping[str, Source]
     """By name, the chat among them."""
     optional_workshop: Workshop | None
+
+    @property
+    def policy(self) -> Policy:
+        return self.steering.policy
+
+    @property
+    def policy_version(self) -> int:
+        return self.steering.version.id
 
     def source_of(self, key: str) -> Source:
         name = key.partition(":")[0]

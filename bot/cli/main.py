@@ -1,11 +1,14 @@
 """The `hushfix` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+
+if TYPE_CHECKING:
+    from bot.settings import Environment
 
 app = typer.Typer(
     help="A colleague in Slack that fixes bugs and opens pull requests with proof.",
@@ -89,14 +92,95 @@ def up(config: Annotated[Path, typer.Option(help="The configuration file.")] = P
 
 @app.command()
 def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
-    """Show Tickets, what would have been accepted, and what is stuck."""
+    """Show Tickets, what would have been accepted, what is stuck, and tokens."""
+    from bot.cli.status import show_status
+
+    _with_store(lambda environment: show_status(environment, as_json))
+
+
+policy = typer.Typer(rich_markup_mode=None)
+app.add_typer(policy, name="policy")
+_Key = Annotated[str, typer.Argument(help="As in the file, such as mode or channels.C0123.repos.")]
+
+
+def _with_store(command: Callable[["Environment"], Coroutine[Any, Any, None]]) -> None:
     import asyncio
 
-    from bot.cli.status import show_status
     from bot.settings import load_environment
 
     with _plain_errors():
-        asyncio.run(show_status(load_environment(), as_json))
+        asyncio.run(command(load_environment()))
+
+
+@policy.callback(invoke_without_command=True)
+def show_policy(
+    context: typer.Context, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+) -> None:
+    """Show the Policy in force, or change it without a restart."""
+    from bot.cli.policy import show
+
+    if context.invoked_subcommand is None:
+        _with_store(lambda environment: show(environment, as_json))
+
+
+def _change(key: str, action: Literal["set", "add", "remove", "reset"], value: Callable[[], object]) -> None:
+    from bot.cli.policy import change
+    from engine.domain.overrides import Change
+
+    _with_store(lambda environment: change(environment, Change(key, action, value())))
+
+
+@policy.command("set")
+def set_value(key: _Key, value: Annotated[str, typer.Argument(help="Plain text, or a TOML value.")]) -> None:
+    """Override a value."""
+    from bot.cli.policy import parse_value
+
+    _change(key, "set", lambda: parse_value(key, value))
+
+
+@policy.command()
+def add(key: _Key, items: list[str]) -> None:
+    """Add items to a list."""
+    _change(key, "add", lambda: items)
+
+
+@policy.command()
+def remove(key: _Key, items: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    """Remove items from a list, or else the whole key."""
+    _change(key, "remove", lambda: items or None)
+
+
+@policy.command()
+def reset(
+    key: Annotated[str, typer.Argument(help="A key, or a table such as channels.C0123.")] = "",
+    everything: Annotated[bool, typer.Option("--all", help="Every override.")] = False,
+) -> None:
+    """Go back to what the file says."""
+    if bool(key) == everything:
+        raise typer.BadParameter("Give a key, or --all.")
+    _change(key, "reset", lambda: None)
+
+
+@policy.command()
+def history() -> None:
+    """List the latest versions, with who changed what."""
+    from bot.cli.policy import show_history
+
+    _with_store(show_history)
+
+
+@app.command()
+def erase(
+    link: Annotated[str | None, typer.Argument(help="A message's link, in Slack or on GitHub.")] = None,
+    person: Annotated[
+        str | None, typer.Option(metavar="ID", help="All messages of a member (U0123) or @login.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Confirm --person.")] = False,
+) -> None:
+    """Erase messages from the store, as if their author had deleted them."""
+    from bot.cli import erase as erasing
+
+    _with_store(lambda environment: erasing.erase(environment, link, person, yes))
 
 
 @app.command()

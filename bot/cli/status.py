@@ -1,19 +1,20 @@
 """`hushfix status`: what the store says, whether or not the service is running."""
 
 import json
+from dataclasses import asdict
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bot.settings import BadSettings, Environment
+from bot.cli.store import open_store
+from bot.settings import Environment
 from engine.domain.wording import one_line
 from engine.domain.work import Outcome
-from engine.store import debts, effects, notices, tickets, triggers
-from engine.store.database import Database, Reader
+from engine.store import debts, effects, notices, spending, tickets, triggers
+from engine.store.database import Reader
 
 _NEWEST = 50
 _OUTCOMES = {"context": "kept as context", "fetched": "from history", "in_routing": "waiting for the Router"}
@@ -22,19 +23,13 @@ _TITLES = {
     "tickets": "Tickets",
     "would_accept": "Would have accepted (mention Hushfix in the thread to have it done)",
     "undelivered": "Not delivered",
+    "tokens": "Tokens in the last 30 days",
 }
 
 
 async def show_status(environment: Environment, as_json: bool) -> None:
-    database = Database(environment.store_url)
-    if database.url.drivername == "sqlite" and not Path(database.url.database or "").exists():
-        raise BadSettings(f"There is no store at {database.url.database} yet. `hushfix up` makes it.")
-    try:
-        await database.require_current()
-        async with database.read() as reader:
-            status = await _read(reader)
-    finally:
-        await database.close()
+    async with open_store(environment) as database, database.read() as reader:
+        status = await _read(reader)
     if as_json:
         print(json.dumps(status, indent=2))
         return
@@ -55,7 +50,7 @@ async def show_status(environment: Environment, as_json: bool) -> None:
 
 
 def _printable(value: object) -> str:
-    return "".join(filter(str.isprintable, one_line(str(value or ""), 500)))
+    return "".join(filter(str.isprintable, one_line("" if value is None else str(value), 500)))
 
 
 async def _read(reader: Reader) -> dict[str, Any]:
@@ -84,4 +79,5 @@ async def _read(reader: Reader) -> dict[str, Any]:
             {"kind": effect.kind, "to": effect.lane, "attempts": effect.attempts, "error": effect.error}
             for effect in await effects.troubled(reader, _NEWEST)
         ],
+        "tokens": [asdict(spent) for spent in await spending.in_last(reader, days=30)],
     }

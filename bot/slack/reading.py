@@ -64,6 +64,8 @@ def rich_text_mentions(nodes: object, user_id: str) -> bool:
 class Reader:
     def __init__(self, user_name: Callable[[str], str | None], channel_name: Callable[[str], str | None]) -> None:
         self.unknown_users: set[str] = set()
+        self.named: dict[str, str] = {}
+        """The people, groups and channels met so far: by id, as the text shows them."""
         self._user_name = user_name
         self._channel_name = channel_name
 
@@ -110,14 +112,20 @@ class Reader:
         name = self._user_name(user_id)
         if name is None and user_id.isalnum():
             self.unknown_users.add(user_id)
-        return f"@{name or label or user_id}"
+        return self._name(user_id, f"@{name or label or user_id}")
+
+    def _name(self, found: str, name: str) -> str:
+        self.named[found] = name
+        return name
 
     def _token(self, target: str, label: str) -> str:
         match target[0]:
             case "@":
                 return self._user(target[1:], label)
             case "#":
-                return f"#{label or self._channel_name(target[1:]) or target[1:]}"
+                return self._name(target[1:], f"#{label or self._channel_name(target[1:]) or target[1:]}")
+            case "!" if label and target.startswith("!subteam^"):
+                return self._name(target.partition("^")[2], label)
             case "!":
                 return label or f"@{target[1:].removeprefix('subteam^')}"
         return _link(target, label)

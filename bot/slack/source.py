@@ -51,6 +51,9 @@ class SlackSource:
     def top_level(self, place_id: str) -> str:
         return Address(self.me.team_id, place_id).key
 
+    def follow_groups(self, user_groups: Collection[str]) -> None:
+        self.people.user_groups = tuple(user_groups)
+
     def thread_under(self, top_level_key: str, reference: str) -> str:
         return Address.parse(top_level_key, self.me.team_id)._replace(ts=reference).key
 

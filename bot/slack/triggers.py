@@ -14,6 +14,8 @@ from bot.slack.people import People
 from bot.slack.reading import Reader
 from engine.domain.source import Details, Sender, SenderKind, Thread, Trigger
 
+_MENTIONS = 20
+
 
 class Triggers:
     def __init__(self, me: Identity, people: People, channels: Channels, files: Files) -> None:
@@ -54,6 +56,9 @@ class Triggers:
         parent = message.thread_ts if message.thread_ts != message.ts else None
         root = parent or (None if channel.direct else message.ts)
         team = self._me.team_id
+        mentions = tuple(
+            (name, found) for found, name in reader.named.items() if found != self._me.user_id and name in text
+        )
         return Trigger(
             key=Address(team, channel.id, message.ts).key,
             thread=Thread(
@@ -69,5 +74,5 @@ class Triggers:
             is_reply=root != message.ts,
             sent_at=float(message.ts),
             url=permalink(self._me, channel.id, message.ts, parent),
-            details=Details(files=content.files, links=linked_keys(self._me, text)),
+            details=Details(files=content.files, links=linked_keys(self._me, text), mentions=mentions[:_MENTIONS]),
         )

@@ -1,41 +1,31 @@
 """Cards: how a model sees each object, with the ids that lead on from it. All within one Audience."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from textwrap import indent
 
-from pydantic import BaseModel, Field
-
-from engine.agent.tools import Tool
+from engine.agent.sizes import fair_length
 from engine.domain.audience import PUBLIC, Audience
 from engine.domain.errors import Refused
-from engine.domain.policy import Strength
 from engine.domain.source import Event, SenderKind
 from engine.domain.wording import one_line
-from engine.domain.work import Stage, StoredTrigger, Ticket
+from engine.domain.work import Memory, Stage, StoredTrigger, Ticket
+from engine.memory import facts
 from engine.services import Services
-from engine.store import agents, results, subscriptions, tickets, triggers
+from engine.store import agents, triggers
 from engine.store.database import Reader
 
 PAGE = 10_000
-_INLINE = 12_000
-_THREAD_PAGE = 15
-_NEIGHBOUR = 500
-_ID = re.compile(r"(m|th|t|o)([1-9][0-9]{0,8})")
-
-
-class Read(BaseModel):
-    """Read anything by its id: a message (m12), its thread (th3), a ticket with its diff (t5), or a long
-    output (o7)."""
-
-    id: str
-    offset: int = Field(default=0, ge=0, description="Where to read on, as given where something was cut")
+NEIGHBOUR = 500
+_INLINE, _LEAST_INLINE = 12_000, 400
+_ID = re.compile(r"(th|[mtpwefao])([1-9][0-9]{0,8})")
 
 
 def parse_id(text: str) -> tuple[str, int]:
     if not (found := _ID.fullmatch(text.strip("[] "))):
-        raise Refused(f"{one_line(text, 40)!r} is no id. Ids look like m12, th3, t5 or o7.")
+        raise Refused(f"{one_line(text, 40)!r} is no id. Ids look like m12, th3, t5, p5, f2 or o7.")
     return found[1], int(found[2])
 
 
@@ -50,12 +40,19 @@ def page(text: str, name: str, offset: int = 0, size: int = PAGE) -> str:
     return text[offset:end] + more
 
 
-def _message_card(trigger: StoredTrigger, size: int, offset: int = 0) -> str:
+def day_of(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d}"
+
+
+def sender_of(trigger: StoredTrigger) -> str:
     if trigger.sender_kind is SenderKind.SELF:
-        sender = "Hushfix (you)"
-    else:
-        sender = one_line(trigger.sender_name, 60) + (" (a bot)" if trigger.sender_kind is SenderKind.BOT else "")
-        sender += " (may not request work)" if trigger.strength is Strength.NOT_ADMITTED else ""
+        return "Hushfix (you)"
+    sender = one_line(trigger.sender_name, 60) + (" (a bot)" if trigger.sender_kind is SenderKind.BOT else "")
+    return sender + (" (may not request work)" if trigger.is_by_stranger else "")
+
+
+def _message_card(trigger: StoredTrigger, size: int, offset: int = 0) -> str:
+    sender = sender_of(trigger)
     body = quoted(trigger.text)
     if trigger.evidence:
         label = "Attached or forwarded" if trigger.event in (Event.MESSAGE, Event.EDIT) else "Details"
@@ -63,6 +60,7 @@ def _message_card(trigger: StoredTrigger, size: int, offset: int = 0) -> str:
     sent = datetime.fromtimestamp(trigger.sent_at, UTC)
     ticket = f", ticket t{trigger.ticket_id}" if trigger.ticket_id else ""
     kind = " (a pull request)" if trigger.details.pull else ""
+    sender += {Event.REVIEW: " in a review", Event.APPROVED: " in an approving review"}.get(trigger.event, "")
     place = f"{one_line(trigger.channel_name, 80)}{kind}, thread th{trigger.thread_id}{ticket}"
     return (
         f"[m{trigger.id}] {sender}, {sent:%Y-%m-%d %H:%M} UTC, in {place}\n{page(body, f'm{trigger.id}', offset, size)}"
@@ -76,6 +74,10 @@ def ticket_line(ticket: Ticket) -> str:
     return f"[t{ticket.id}] {ticket.title} ({', '.join(facts)}).{status}"
 
 
+def fact_card(memory: Memory) -> str:
+    return f"[f{memory.id}] About {facts.origin(memory)}, in m{memory.trigger_id}\n{quoted(memory.text)}"
+
+
 @dataclass
 class Seen:
     is_closed: bool = False
@@ -86,25 +88,59 @@ class Seen:
 class Cards:
     def __init__(self, services: Services, audience: Audience) -> None:
         self.services = services
-        self.viewer = services.policy.viewer(audience)
+        self._audience = audience
         self._seen = Seen()
+        self._shown: set[str] = set()
+        self._room = _INLINE
+
+    @property
+    def viewer(self) -> Audience:
+        """As today's Policy has it: a grant can end while a Worker runs."""
+        return self.services.policy.viewer(self._audience)
+
+    def limit_to(self, characters: int) -> None:
+        """For the result of the next call."""
+        self._room = max(_LEAST_INLINE * 2, min(_INLINE, characters))
+
+    @property
+    def page_size(self) -> int:
+        return min(PAGE, self._room * 5 // 6)
+
+    def note(self, subject: str, audience: Audience) -> None:
+        """Everything that a model is shown passes here, so that it can be erased, and is not published unseen."""
+        self._seen.is_closed |= audience != PUBLIC
+        self._shown.add(subject)
 
     def take_seen(self) -> Seen:
         seen, self._seen = self._seen, Seen()
         return seen
 
+    def take_shown(self) -> set[str]:
+        shown, self._shown = self._shown, set()
+        return shown
+
+    def ticket(self, ticket: Ticket) -> str:
+        self.note(f"t{ticket.id}", ticket.audience)
+        return ticket_line(ticket)
+
+    def fact(self, memory: Memory) -> str:
+        self.note(f"f{memory.id}", memory.audience)
+        return fact_card(memory)
+
     def card(self, trigger: StoredTrigger, size: int, offset: int = 0, with_files: bool = False) -> str:
-        self._seen.is_closed |= trigger.audience != PUBLIC
+        self.note(f"m{trigger.id}", trigger.audience)
         if with_files and trigger.details.files and trigger not in self._seen.with_files:
             self._seen.with_files.append(trigger)
         return _message_card(trigger, size, offset)
 
-    def neighbour(self, trigger: StoredTrigger, size: int, is_later: bool = False, with_files: bool = False) -> str:
+    def withheld(self, trigger: StoredTrigger, is_later: bool = False) -> str | None:
         """Strangers' words are shown unasked only as what a listed person was answering."""
-        is_stranger = trigger.strength is Strength.NOT_ADMITTED and trigger.sender_kind is not SenderKind.SELF
-        if is_stranger and trigger.is_reply and (is_later or trigger.audience == PUBLIC):
+        if trigger.is_by_stranger and trigger.is_reply and (is_later or trigger.audience == PUBLIC):
             return f"[m{trigger.id}] From someone who may not request work. Read it only if a request refers to it."
-        return self.card(trigger, size, with_files=with_files)
+        return None
+
+    def neighbour(self, trigger: StoredTrigger, size: int, is_later: bool = False, with_files: bool = False) -> str:
+        return self.withheld(trigger, is_later) or self.card(trigger, size, with_files=with_files)
 
     async def with_links(self, reader: Reader, trigger: StoredTrigger, size: int) -> str:
         lines = [self.card(trigger, size, with_files=True)]
@@ -116,20 +152,22 @@ class Cards:
                 lines.append("  It links to a message that this conversation cannot read.")
         return "\n".join(lines)
 
-    @property
-    def read_tool(self) -> Tool[Read]:
-        return Tool("read", Read, self.read)
-
-    async def inline(self, text: str) -> str:
+    async def inline(self, text: str, size: int | None = None) -> str:
         """Text as it may enter a Transcript: without secrets, and if it is long, its ends and a way to the rest."""
-        text = self.services.redact(text)
-        if len(text) <= _INLINE:
+        text, size = self.services.redact(text), max(_LEAST_INLINE, size or self._room)
+        if len(text) <= size:
             return text
         async with self.services.database.write() as tx:
             output_id = await agents.add_output(tx, self.viewer, text)
-        start, end = _INLINE // 3, _INLINE // 2
+        self._shown.add(f"o{output_id}")
+        start, end = size // 3, size // 2
         cut = f'[{len(text) - start - end} characters cut: read(id="o{output_id}", offset={start})]'
         return f"{text[:start]}\n{cut}\n{text[-end:]}"
+
+    async def fit(self, parts: Sequence[str], room: int) -> list[str]:
+        """All of them, the longest with cuts."""
+        each = max(1, fair_length(parts, room))
+        return [await self.inline(part, each) for part in parts]
 
     async def message(self, reader: Reader, trigger: StoredTrigger, size: int, shown: set[int]) -> str:
         """A message with what surrounds it. Neighbours in `shown` are left out, and the rest are added to it."""
@@ -148,52 +186,6 @@ class Cards:
                 # A thread's first message is often the report that the rest is about.
                 is_central = found is later or (neighbour.thread_id == trigger.thread_id and not neighbour.is_reply)
                 is_near = neighbour.thread_id == trigger.thread_id or neighbour.sender_id == trigger.sender_id
-                card = self.neighbour(neighbour, size if is_central else _NEIGHBOUR, found is later, with_files=is_near)
+                card = self.neighbour(neighbour, size if is_central else NEIGHBOUR, found is later, with_files=is_near)
                 lines.append(indent(card, "    "))
         return "\n".join(lines)
-
-    async def read(self, arguments: Read) -> str:
-        kind, number = parse_id(arguments.id)
-        read = {"m": self._message, "th": self._thread, "t": self._ticket, "o": self._output}[kind]
-        async with self.services.database.read() as reader:
-            card = await read(reader, number, min(arguments.offset, 2**30))
-        if card is None:
-            raise Refused(f"there is no {kind}{number} that this conversation may read.")
-        return card
-
-    async def _message(self, reader: Reader, number: int, offset: int) -> str | None:
-        if not (trigger := await triggers.visible(reader, self.viewer, number)):
-            return None
-        card = self.card(trigger, PAGE, offset) if offset else await self.with_links(reader, trigger, PAGE)
-        why = f": {one_line(trigger.reason)}" if trigger.reason else ""
-        return f"{card}\nDecision: {trigger.outcome.replace('_', ' ')}{why}"
-
-    async def _thread(self, reader: Reader, number: int, offset: int) -> str | None:
-        if not (found := await triggers.in_thread(reader, self.viewer, number, _THREAD_PAGE + 1, offset)):
-            return None
-        earlier = f'[earlier messages: read(id="th{number}", offset={offset + _THREAD_PAGE})]\n'
-        cards = "\n".join(self.neighbour(trigger, _NEIGHBOUR) for trigger in found[-_THREAD_PAGE:])
-        return (earlier if len(found) > _THREAD_PAGE else "") + cards
-
-    async def _ticket(self, reader: Reader, number: int, offset: int) -> str | None:
-        if not (ticket := await tickets.visible(reader, self.viewer, number)):
-            return None
-        self._seen.is_closed |= ticket.audience != PUBLIC
-        granted = await tickets.all_mandates(reader, number)
-        save = await results.save(reader, number)
-        parts = [ticket_line(ticket)]
-        for mandate in {mandate.id: mandate for mandate in (granted[-1], granted[0])}.values():
-            if await triggers.visible(reader, self.viewer, mandate.trigger_id):
-                origin = "Taken up unasked from" if mandate.is_silent else "Requested in"
-                parts.append(f"{origin} m{mandate.trigger_id}:\n{quoted(mandate.words[:1000])}")
-        parts.append("Its threads: " + ", ".join(f"th{i}" for i in await subscriptions.threads_of(reader, number)))
-        if ticket.status:
-            parts.append(f"Latest, in full:\n{quoted(ticket.status)}")
-        if save and save.diff:
-            parts.append(f"Its change so far:\n{save.diff}")
-        return page("\n".join(parts), f"t{number}", offset)
-
-    async def _output(self, reader: Reader, number: int, offset: int) -> str | None:
-        text = await agents.output(reader, self.viewer, number)
-        self._seen.is_closed |= self.viewer != PUBLIC
-        return text and (page(text, f"o{number}", offset) or f"o{number} has only {len(text)} characters.")

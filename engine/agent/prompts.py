@@ -15,3 +15,7 @@ def _template(path: Path) -> jinja2.Template:
 
 def render(beside: str, name: str, /, **values: object) -> str:
     return _template(Path(beside).with_name(name)).render(values).strip()
+
+
+def with_instructions(prompt: str, instructions: str) -> str:
+    return f"{prompt}\n\nYour team's admins add:\n{instructions}" if instructions else prompt

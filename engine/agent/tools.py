@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from engine.domain.errors import Refused
-from engine.domain.model import Message, Model, ToolCall, ToolSpec
+from engine.domain.model import ToolCall, ToolSpec
 
 Arguments = TypeVar("Arguments", bound=BaseModel)
 
@@ -22,8 +22,8 @@ class Tool(Generic[Arguments]):
     arguments: type[Arguments]
     run: Callable[[Arguments], Awaitable[str]]
     """Raises `Refused` with what the model should do instead."""
-    goes_first: bool = False
-    """Runs before the other calls of the same message."""
+    rank: int = 0
+    """Of the calls of one message, the lowest runs first."""
 
     @property
     def spec(self) -> ToolSpec:
@@ -72,15 +72,3 @@ async def call(tools: Sequence[Tool[Any]], request: ToolCall) -> str:
         return await tool.run(arguments)
     except Refused as refusal:
         return f"Error: {refusal}"
-
-
-async def ask_once(model: Model, system: str, text: str, name: str, answer: type[Arguments]) -> list[Arguments]:
-    """One request with no memory. Returns the well-formed calls of its only tool, which may be none."""
-    completion = await model.complete([Message("system", system), Message("user", text)], [describe(name, answer)])
-    answers = []
-    for request in completion.message.calls:
-        try:
-            answers.append(answer.model_validate_json(request.arguments))
-        except ValidationError:
-            continue
-    return answers

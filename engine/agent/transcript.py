@@ -1,28 +1,29 @@
-"""An agent's append-only record, held in memory while its run lasts."""
+"""An agent's append-only record. Its run holds in memory what the model is sent of it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
-from engine.domain.model import Completion, Message
-from engine.runtime import Run
-from engine.store import agents
+from engine.domain.model import Completion, Message, Mind, Tokens
+from engine.runtime import Outdated, Run
+from engine.store import agents, entries, spending
+from engine.store.database import Transaction
 
 _INTERRUPTED = "Interrupted before a result came back. The call may or may not have had its effect; check first."
 
 
 class Transcript:
-    def __init__(self, run: Run, messages: list[Message], usage: agents.Usage) -> None:
+    def __init__(self, run: Run, messages: list[Message], usage: agents.Usage, last_erasure: int) -> None:
         self.run = run
         self.messages = messages
         self.usage = usage
+        self.proven_room: int | None = None
+        """Set once the model's context has turned out smaller than its budget."""
+        self._last_erasure = last_erasure
 
     @classmethod
     async def load(cls, run: Run) -> "Transcript":
         async with run.database.read() as reader:
-            return cls(run, await agents.messages(reader, run.key), await agents.usage(reader, run.key))
-
-    @property
-    def characters(self) -> int:
-        return sum(len(message.text) + sum(len(call.arguments) for call in message.calls) for message in self.messages)
+            last_erasure = await entries.last_erasure(reader)
+            return cls(run, await entries.window(reader, run.key), await agents.usage(reader, run.key), last_erasure)
 
     async def close_interrupted_calls(self) -> None:
         """Servers refuse a history in which a tool call has no result."""
@@ -31,17 +32,19 @@ class Transcript:
             if message.role != "tool":
                 for call in message.calls:
                     if call.id not in answered:
-                        await self.add_result(call.id, _INTERRUPTED)
+                        await self.add_result(call.id, _INTERRUPTED, ())
                 return
             answered.add(message.call_id)
 
-    async def add_step(self, news: list[Message], completion: Completion, read: Collection[int]) -> None:
+    async def add_step(
+        self, mind: Mind, news: list[Message], completion: Completion, read: Collection[int], shows: Collection[str]
+    ) -> None:
         """News is recorded only with the model's answer, so a request that fails leaves nothing behind."""
         added = [*news, completion.message]
         async with self.run.write() as tx:
-            for message in added:
-                await agents.append(tx, self.run.key, message)
+            await self._append(tx, added, shows)
             await agents.count_step(tx, self.run.key, completion.tokens.total)
+            await spending.add(tx, mind, completion.tokens)
             await agents.remove_items(tx, read)
         self.messages += added
         self.usage = agents.Usage(self.usage.steps + 1, self.usage.tokens + completion.tokens.total)
@@ -51,13 +54,34 @@ class Transcript:
             await agents.update(tx, self.run.key, steps=self.usage.steps + 1)
         self.usage = agents.Usage(self.usage.steps + 1, self.usage.tokens)
 
-    async def add_result(self, call_id: str, text: str) -> None:
+    async def count_tokens(self, mind: Mind, tokens: Tokens) -> None:
+        async with self.run.write() as tx:
+            await agents.update(tx, self.run.key, tokens=self.usage.tokens + tokens.total)
+            await spending.add(tx, mind, tokens)
+        self.usage = agents.Usage(self.usage.steps, self.usage.tokens + tokens.total)
+
+    async def add_result(self, call_id: str, text: str, shows: Collection[str]) -> None:
         result = Message("tool", text, call_id=call_id)
         async with self.run.write() as tx:
-            await agents.append(tx, self.run.key, result)
+            await self._append(tx, [result], shows)
         self.messages.append(result)
 
-    async def start_afresh(self) -> None:
+    async def begin_again(self, messages: list[Message], shows: Collection[str], is_derived: bool) -> None:
+        """If the new messages draw on the old ones, they count as showing all that those did."""
         async with self.run.write() as tx:
-            await agents.forget(tx, self.run.key)
-        self.messages = []
+            inherited = await entries.shown_in_window(tx, self.run.key) if is_derived else set()
+            await self._append(tx, messages, {*shows, *(name for name in inherited if name[0] != "o")}, begins=True)
+        self.messages = messages
+
+    async def _append(
+        self, tx: Transaction, messages: Sequence[Message], shows: Collection[str], begins: bool = False
+    ) -> None:
+        if shows:
+            erased = await entries.erased_since(tx, self._last_erasure)
+            if not set(shows).isdisjoint(erased.values()):
+                raise Outdated(self.run.key)
+            if not begins:  # The news that led to a compaction is older than it, and is checked after it.
+                self._last_erasure = max(erased, default=self._last_erasure)
+        await entries.append(tx, self.run.key, messages[0], shows, begins)
+        for message in messages[1:]:
+            await entries.append(tx, self.run.key, message)

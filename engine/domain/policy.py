@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
 from engine.domain.audience import Audience, Circle
-from engine.domain.source import Sender, SenderKind
+from engine.domain.source import Scope, Sender, SenderKind, Site
 
 RepoName = Annotated[str, StringConstraints(pattern=r"^[\w-]+/[\w.-]+$")]
 Login = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,38}$", to_lower=True)]
@@ -39,15 +39,48 @@ class Strength(StrEnum):
     NOT_ADMITTED = "not_admitted"
 
 
-class ChannelPolicy(Table):
+_Unasked = Literal["inferred", "not_admitted"]
+RuleName = Annotated[str, StringConstraints(max_length=80)]
+Rules = dict[RuleName, Annotated[str, StringConstraints(max_length=2000)] | Literal[False]]
+
+
+class Admission(Table):
+    """Changes to the admission table. Only a listed person can ever make a request."""
+
+    requests: Strength | None = None
+    """Listed people who address Hushfix."""
+    chatter: Strength | None = None
+    """Listed people who do not."""
+    bots: _Unasked | None = None
+    others: _Unasked | None = None
+
+
+_ADMISSION = {"requests": "explicit", "chatter": "inferred", "bots": "inferred", "others": "not_admitted"}
+
+
+class ScopePolicy(Table):
     mode: Mode | None = None
-    repos: tuple[RepoName, ...] = ()
-    """Private repositories granted to a channel that has guests or outsiders."""
+    admit: Admission = Admission()
+
+
+class ChannelPolicy(ScopePolicy):
+    repos: tuple[RepoName, ...] | None = None
+    """The only repositories worked on from here. For a channel with guests it is also the grant to read them."""
     reply_in: str | None = None
     """A team channel. Hushfix then only listens here, and works and speaks there."""
+    rules: Rules = {}
+    scopes: dict[Scope, ScopePolicy] = {}
 
 
-_ORDINARY_CHANNEL = ChannelPolicy()
+_ORDINARY_CHANNEL, _ORDINARY_SCOPE = ChannelPolicy(), ScopePolicy()
+_Instruction = Annotated[str, StringConstraints(max_length=4000)]
+
+
+class Instructions(Table):
+    router: _Instruction = ""
+    triage: _Instruction = ""
+    worker: _Instruction = ""
+    review: _Instruction = ""
 
 
 class Policy(Table):
@@ -56,36 +89,63 @@ class Policy(Table):
     bots: tuple[str, ...] = ()
     mode: Mode = Mode.OBSERVE
     channels: dict[str, ChannelPolicy] = {}
-    rules: dict[str, str | Literal[False]] = {}
+    rules: Rules = {}
+    instructions: Instructions = Instructions()
     github_logins: dict[str, Login] = {}
-
-    @property
-    def active_rules(self) -> dict[str, str]:
-        return {name: sentence for name, sentence in (BUILT_IN_RULES | self.rules).items() if sentence}
 
     def channel(self, channel: str) -> ChannelPolicy:
         return self.channels.get(channel, _ORDINARY_CHANNEL)
 
+    def _scope(self, site: Site) -> ScopePolicy:
+        return self.channel(site.channel).scopes.get(site.scope, _ORDINARY_SCOPE) if site.scope else _ORDINARY_SCOPE
+
+    def rules_in(self, channel: str) -> dict[str, str]:
+        rules = BUILT_IN_RULES | self.rules | self.channel(channel).rules
+        return {name: sentence for name, sentence in rules.items() if sentence}
+
     def viewer(self, audience: Audience) -> Audience:
         has_guests = audience.circle in (Circle.SHARED, Circle.PRIVATE_SHARED)
-        return replace(audience, granted=frozenset(self.channel(audience.scope).repos)) if has_guests else audience
+        return (
+            replace(audience, granted=frozenset(self.channel(audience.scope).repos or ())) if has_guests else audience
+        )
 
     def reads(self, audience: Audience, other: Audience) -> bool:
         return self.viewer(audience).reads(other)
 
-    def mode_in(self, channel: str) -> Mode:
-        return self.channel(channel).mode or self.mode
+    def opens(self, repo: str, to_channel: str) -> bool:
+        repos = self.channel(to_channel).repos
+        return repos is None or repo in repos or repo == to_channel
 
-    def strength(self, sender: Sender, addressed: bool) -> Strength:
-        """The admission table."""
+    def mode_in(self, site: Site) -> Mode:
+        # Talk about code under review is full of faults that its author is about to fix.
+        is_opt_in = site.scope in (Scope.PULLS, Scope.COMMENTS)
+        return self._scope(site).mode or (Mode.OFF if is_opt_in else self.channel(site.channel).mode or self.mode)
+
+    @property
+    def has_auto(self) -> bool:
+        tables = [table for channel in self.channels.values() for table in (channel, *channel.scopes.values())]
+        return Mode.AUTO in (self.mode, *(table.mode for table in tables))
+
+    def lists(self, sender: Sender) -> bool:
         ids = {sender.id, *sender.aliases}
-        if sender.kind is SenderKind.MEMBER and (
-            sender.listed or self.people == "members" or not ids.isdisjoint((*self.people, *self.admins))
-        ):
-            return Strength.EXPLICIT if addressed else Strength.INFERRED
-        if sender.kind is SenderKind.SYSTEM or (sender.kind is SenderKind.BOT and not ids.isdisjoint(self.bots)):
-            return Strength.INFERRED
-        return Strength.NOT_ADMITTED
+        if sender.kind is SenderKind.MEMBER:
+            return sender.listed or self.people == "members" or not ids.isdisjoint((*self.people, *self.admins))
+        return sender.kind is SenderKind.SYSTEM or (sender.kind is SenderKind.BOT and not ids.isdisjoint(self.bots))
+
+    def strength(self, sender: Sender, site: Site, addressed: bool, is_reply: bool = False) -> Strength:
+        """The admission table."""
+        if sender.kind is SenderKind.SELF:
+            return Strength.NOT_ADMITTED
+        if sender.kind is SenderKind.SYSTEM and site.scope is not Scope.CI:
+            return Strength.INFERRED  # A fact such as a merge holds wherever it is stated.
+        if not self.lists(sender):
+            row = "others"
+        else:
+            row = "bots" if sender.kind is not SenderKind.MEMBER else "requests" if addressed else "chatter"
+        set_here = getattr(self._scope(site).admit, row) or getattr(self.channel(site.channel).admit, row)
+        strength = Strength(set_here or _ADMISSION[row])
+        # Even where every new message is a request, people in its thread talk to each other.
+        return Strength.INFERRED if strength is Strength.EXPLICIT and is_reply and not addressed else strength
 
 
 class Repo(Table):
@@ -132,3 +192,5 @@ class Limits(Table):
     approval_hours: float = Field(default=168, gt=0)
     idle_hours: float = Field(default=336, gt=0)
     ci_repairs: int = Field(default=3, ge=0)
+    chatter_days: float = Field(default=30, ge=1)
+    transcript_days: float = Field(default=365, ge=1)

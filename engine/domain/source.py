@@ -62,6 +62,34 @@ class Event(StrEnum):
     REOPENED = "reopened"
 
 
+class Scope(StrEnum):
+    """A part of a repository that can have a Policy of its own."""
+
+    ISSUES = "issues"
+    PULLS = "pulls"
+    COMMENTS = "comments"
+    CI = "ci"
+
+
+_SCOPES = {
+    Event.ISSUE: Scope.ISSUES,
+    Event.PULL: Scope.PULLS,
+    **dict.fromkeys((Event.COMMENT, Event.REVIEW, Event.APPROVED), Scope.COMMENTS),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """Where something was said, as a Policy tells places apart."""
+
+    channel: str
+    scope: Scope | None = None
+
+    @classmethod
+    def of(cls, channel: str, event: Event, pull: int | None) -> "Site":
+        return cls(channel, Scope.CI if event is Event.CHECK_FAILED and not pull else _SCOPES.get(event))
+
+
 @dataclass(frozen=True, slots=True)
 class File:
     name: str
@@ -80,6 +108,8 @@ class Details:
     files: tuple[File, ...] = ()
     links: tuple[str, ...] = ()
     """The keys of the Triggers that it links to, for `Source.fetch`."""
+    mentions: tuple[tuple[str, str], ...] = ()
+    """The other people and the channels that it names: each as the text shows it, and as a Policy would."""
     pull: int | None = None
     """The pull request's number, on every Trigger of its Thread."""
     commit: str = ""
@@ -109,6 +139,10 @@ class Trigger:
     url: str
     event: Event = Event.MESSAGE
     details: Details = NO_DETAILS
+
+    @property
+    def site(self) -> Site:
+        return Site.of(self.thread.channel, self.event, self.details.pull)
 
 
 class Mark(StrEnum):

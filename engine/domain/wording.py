@@ -62,6 +62,18 @@ def one_line(text: str, length: int = 200) -> str:
     return flat if len(flat) <= length else flat[: length - 1] + "…"
 
 
+def whole_sentences(text: str, words: str) -> str | None:
+    """The writer's own sentences that hold `words`. Part of one could mean the opposite, and a quote is not theirs."""
+    own = "\n".join(line for line in text.splitlines() if not line.lstrip().startswith(">"))
+    pattern = r"\s+".join(map(re.escape, words.strip(' \n."“”').split()))
+    if not (found := re.search(pattern or r"(?s).+", own, re.IGNORECASE)):
+        return None
+    ends = [0, *(end.end() for end in _SENTENCE_END.finditer(own)), len(own)]
+    return own[
+        max(end for end in ends if end <= found.start()) : min(end for end in ends if end >= found.end())
+    ].strip()
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from engine.domain.audience import Audience
 from engine.domain.policy import Strength
-from engine.domain.source import Details, Event, SenderKind
+from engine.domain.source import Details, Event, SenderKind, Site
 
 
 class Outcome(StrEnum):
@@ -55,6 +55,12 @@ class StoredTrigger:
     ticket_id: int | None
     event: Event
     details: Details
+    is_listed: bool
+    policy_version: int
+
+    @property
+    def site(self) -> Site:
+        return Site.of(self.channel, self.event, self.details.pull)
 
     @property
     def reply_key(self) -> str:
@@ -66,7 +72,14 @@ class StoredTrigger:
 
     @property
     def is_by_listed_person(self) -> bool:
-        return self.sender_kind is SenderKind.MEMBER and self.strength is not Strength.NOT_ADMITTED
+        return self.sender_kind is SenderKind.MEMBER and not self.is_by_stranger
+
+    @property
+    def is_by_stranger(self) -> bool:
+        """Admitted as chatter or not, they have no say."""
+        return self.sender_kind is not SenderKind.SELF and (
+            self.strength is Strength.NOT_ADMITTED or not self.is_listed
+        )
 
 
 class Stage(StrEnum):
@@ -208,6 +221,7 @@ class ApprovalKind(StrEnum):
     """A message goes, word for word, to a Ticket with a wider Audience."""
     POST = "post"
     """A Worker's words go to its repository."""
+    POLICY = "policy"
 
 
 class ApprovalState(StrEnum):
@@ -221,7 +235,8 @@ class ApprovalState(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Approval:
     id: int
-    ticket_id: int
+    ticket_id: int | None
+    """None for a change of the Policy."""
     kind: ApprovalKind
     submission_id: int | None
     action: dict[str, Any]
@@ -232,6 +247,19 @@ class Approval:
     expires_at: float
     state: ApprovalState
     decided_by: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    id: int
+    audience: Audience
+    repo: str | None
+    text: str
+    """A listed person's own words."""
+    about: str
+    trigger_id: int
+    author: str
+    created_at: float
 
 
 class ReportKind(StrEnum):

@@ -8,6 +8,7 @@ from engine.domain.errors import Refused
 from engine.domain.policy import Strength
 from engine.domain.source import Event, Mark, Sender, SenderKind, Trigger
 from engine.domain.work import ENDED, RUNNABLE, ApprovalKind, Outcome, Stage, StoredTrigger, Subscriber, Ticket
+from engine.gate import inquiries
 from engine.gate.direct import is_direct_conversation
 from engine.services import Services
 from engine.store import debts, results, subscriptions, tickets, triggers
@@ -28,6 +29,10 @@ _COMMANDS = {
     # Without a login, or with a mistyped code, it gets told how linking works.
     "prove": r"link (github|[0-9a-f]{6,20})",
     "unlink": r"unlink(?: github)?",
+    "memories": r"(?:(?:list|show) (?:your )?)?memories|what do you remember\??",
+    "forget": r"forget f([0-9]{1,9})",
+    "policy": r"(?:show (?:me )?(?:the |your )?)?policy",
+    "why": r"why did(?:n'?t you| you not| you) (?:act on|fix|take up|pick up|ignore) (?:that|this|it)\??",
 }
 _WITHOUT_MENTION = ("stop", "quiet", "assent")
 _PATTERNS = {name: re.compile(rf"(?:please )?(?:{words})(?:,? please)?") for name, words in _COMMANDS.items()}
@@ -74,6 +79,8 @@ async def obey(
                 services, tx, trigger, await links.change(services, tx, trigger, command.name, command.argument)
             )
             return True
+        case "memories" | "forget" | "policy" | "why":
+            return await inquiries.answer(services, tx, command.name, command.argument, trigger)
         case "stop all":
             await _stop_all(services, tx, trigger)
             return True
@@ -161,9 +168,8 @@ async def _answer_approval(
 ) -> None:
     approval = await results.approval(tx, int(command.argument))
     try:
-        if not approval or not mandates.has_say_over(
-            services, trigger, (await tickets.get(tx, approval.ticket_id)).repo
-        ):
+        repo = (await tickets.get(tx, approval.ticket_id)).repo if approval and approval.ticket_id else ""
+        if not approval or not mandates.has_say_over(services, trigger, repo):
             raise Refused("I know of no such approval.")
         await answers.decide(services, tx, approval.id, sender, approve=command.name == "approve")
     except Refused as refusal:

@@ -16,6 +16,7 @@ from engine.domain.work import (
     Subscriber,
     Ticket,
 )
+from engine.memory import facts
 from engine.services import Services
 from engine.store import debts, tickets, triggers
 from engine.store.database import Transaction
@@ -58,6 +59,8 @@ async def deliver(
         # A Ticket alone in a Thread has no need to hear its own posts.
         elif ticket.stage not in ENDED and (trigger.sender_kind is not SenderKind.SELF or len(live) > 1):
             await inboxes.add_context(tx, ticket, trigger.id)
+        if ticket.owns_pull_of(trigger) and (trigger.event is Event.CLOSED or ticket.stage is Stage.CLOSED):
+            await facts.note_why_closed(services, tx, await tickets.get(tx, ticket.id), trigger.thread_id)
     if takers:
         names = "to " + ", ".join(f"t{ticket.id}" for ticket in takers)
         await triggers.decide(tx, trigger.id, Outcome.DELIVERED, names, services.policy_version, ticket_id=takers[0].id)

@@ -1,4 +1,4 @@
-"""Messages that change or vanish after they were sent."""
+"""Messages that change after they were sent."""
 
 import hashlib
 import time
@@ -8,10 +8,12 @@ from dataclasses import replace
 from engine.domain.policy import Strength
 from engine.domain.source import Event, Trigger
 from engine.domain.work import ENDED, LISTENING, WITH_A_WORKER, Outcome, Priority, Stage, StoredTrigger
+from engine.memory import facts
 from engine.services import Services
-from engine.store import agents, debts, tickets, triggers
+from engine.store import tickets, triggers
 from engine.store.database import Transaction
-from engine.tickets import control, inboxes, life, speech
+from engine.store.search import index
+from engine.tickets import inboxes, life, speech
 
 # A later edit of what is finished or unknown is someone tidying up, not asking again.
 _FRESH_SECONDS = 3600
@@ -22,7 +24,8 @@ async def amend(services: Services, tx: Transaction, now: Trigger, known: Stored
     is_fresh = now.sent_at > time.time() - _FRESH_SECONDS
     if known is None:
         return is_fresh  # Its edit has overtaken it.
-    strength = services.policy.strength(now.sender, now.addressed)
+    strength = services.policy.strength(now.sender, now.site, now.addressed, now.is_reply)
+    is_stranger = strength is Strength.NOT_ADMITTED or not services.policy.lists(now.sender)
     is_reworded = now.text != known.text
     if known.text == triggers.ERASED or (now.text, now.evidence, now.details) == (
         known.text,
@@ -31,13 +34,15 @@ async def amend(services: Services, tx: Transaction, now: Trigger, known: Stored
     ):
         return False
     # A stranger must not change what a listed person has had taken up.
-    if strength is Strength.NOT_ADMITTED and await triggers.newest_request(tx, known.thread_id):
+    if is_stranger and await triggers.newest_request(tx, known.thread_id):
         return False
     # What is written after a channel has turned private must not replace what was public.
     is_same_audience = now.thread.audience == known.audience
     if is_same_audience:
         await triggers.rewrite(tx, known.id, now)
-    if not is_reworded or strength is Strength.NOT_ADMITTED:
+        await index.refresh(tx, [known.id])
+        await facts.follow_edit(tx, known.id, now.text)
+    if not is_reworded or is_stranger:
         return False
     if strength is Strength.EXPLICIT and not known.is_request and known.event is not Event.REVIEW:
         return is_same_audience and (is_fresh or known.outcome is not Outcome.FETCHED)
@@ -70,20 +75,3 @@ async def _correct(services: Services, tx: Transaction, ticket_id: int, edit: Tr
     await inboxes.add_task(tx, ticket, stored)
     if ticket.stage in LISTENING:
         await inboxes.wake(services, tx, ticket.id, Priority.FOLLOW_UP)
-
-
-async def erase(services: Services, tx: Transaction, key: str) -> None:
-    for gone in await triggers.erase(tx, key):
-        if gone.text == triggers.ERASED:
-            continue
-        await agents.remove_trigger(tx, gone.id)
-        await debts.forgive(tx, [gone.id])
-        await triggers.decide(tx, gone.id, Outcome.CONTEXT, "deleted by its author", services.policy_version)
-        if not gone.ticket_id or (ticket := await tickets.get(tx, gone.ticket_id)).stage in ENDED:
-            continue
-        granted = await tickets.all_mandates(tx, ticket.id)
-        is_wanted = ticket.pull_number or await debts.open_for(tx, ticket.id)
-        if granted[0].trigger_id == gone.id and not is_wanted:
-            await debts.forgive(tx, await control.silence(services, tx, ticket, "Stopped: its request was deleted."))
-        else:
-            await inboxes.add_context(tx, ticket, notice=f"m{gone.id} was deleted by its author. Disregard it.")

@@ -6,10 +6,11 @@ from engine.domain.policy import Strength
 from engine.domain.source import Sender, SenderKind, Trigger
 from engine.domain.work import Outcome, StoredTrigger, Subscriber
 from engine.gate import commands, direct, edits
+from engine.memory import erasure
 from engine.services import Services
 from engine.store import agents, debts, subscriptions, threads, triggers
 from engine.store.database import Transaction
-from engine.tickets import answers, history, inboxes, speech
+from engine.tickets import answers, history, inboxes, questions, speech
 
 _CHANGES = {
     Circle.TEAM: "is now a public channel of the team alone",
@@ -47,7 +48,7 @@ class Gate:
 
     async def erase(self, trigger_key: str) -> None:
         async with self._services.database.write() as tx:
-            await edits.erase(self._services, tx, trigger_key)
+            await erasure.erase(self._services, tx, trigger_key)
 
     async def channel_changed(self, channel: str, audience: Audience) -> None:
         services = self._services
@@ -66,29 +67,35 @@ class Gate:
 
     async def _admit(self, tx: Transaction, trigger: Trigger, known: StoredTrigger | None) -> None:
         services, version, thread = self._services, self._services.policy_version, trigger.thread
-        strength = services.policy.strength(trigger.sender, trigger.addressed)
+        is_listed = services.policy.lists(trigger.sender)
+        strength = services.policy.strength(trigger.sender, trigger.site, trigger.addressed, trigger.is_reply)
         subscribers: list[Subscriber] = []
-        is_muted = False
+        is_muted = is_answer = False
         if (trigger.is_reply and strength is not Strength.NOT_ADMITTED) or trigger.sender.kind is SenderKind.SELF:
             subscribers = await subscriptions.of_thread(tx, thread.key)
             is_muted = bool((found := await threads.known(tx, thread.key)) and found.muted)
+            is_answer = is_listed and not is_muted and await questions.is_answered_by(services, tx, trigger)
+        if is_answer:
+            strength = services.policy.strength(trigger.sender, trigger.site, addressed=True)
         if is_muted and strength is Strength.EXPLICIT:
             await threads.update(tx, thread.key, muted=(is_muted := False))
 
         outcome, reason = await self._judge(tx, trigger, strength, is_muted)
         if known:
-            await triggers.decide(tx, known.id, outcome, reason, version, strength=strength)
+            await triggers.decide(tx, known.id, outcome, reason, version, strength=strength, is_listed=is_listed)
             await agents.remove_trigger(tx, known.id, [triage_of(known.audience), router_of(known.audience)])
-        trigger_id = known.id if known else await triggers.add(tx, trigger, strength, outcome, reason, version)
+            trigger_id = known.id
+        else:
+            trigger_id = await triggers.add(tx, trigger, strength, outcome, reason, version, is_listed)
         if strength is Strength.EXPLICIT and not (known and await debts.get(tx, trigger_id)):
             await speech.owe(services, tx, trigger_id, trigger.key, thread.channel)
 
-        command = commands.parse(trigger, strength)
+        command = commands.parse(trigger, strength) if is_listed else None
         if command or subscribers:
             stored = await triggers.get(tx, trigger_id)
             if command and await commands.obey(services, tx, command, stored, trigger.sender, subscribers):
                 return
-            if await direct.deliver(services, tx, stored, subscribers, is_muted):
+            if not is_answer and await direct.deliver(services, tx, stored, subscribers, is_muted):
                 return
         audience = known.audience if known else thread.audience
         if outcome is Outcome.IN_ROUTING:
@@ -103,14 +110,14 @@ class Gate:
         if trigger.sender.kind is SenderKind.SELF:
             return Outcome.CONTEXT, "Hushfix's own message"
         if strength is Strength.NOT_ADMITTED:
+            if self._services.policy.lists(trigger.sender):
+                return Outcome.CONTEXT, "the Policy admits no such message in this channel"
             return Outcome.CONTEXT, "the sender is not listed in the Policy"
         if strength is Strength.EXPLICIT:
             return Outcome.IN_ROUTING, "addressed to Hushfix"
         if is_muted:
             return Outcome.CONTEXT, "someone asked for quiet in this thread"
-        if reason := inboxes.why_not_triaged(
-            self._services, trigger.event, trigger.thread.channel, trigger.details.pull
-        ):
+        if reason := inboxes.why_not_triaged(self._services, trigger.event, trigger.site):
             return Outcome.CONTEXT, reason
         if trigger.details.failed_before:
             return Outcome.CONTEXT, "the check failed before this commit too"

@@ -8,8 +8,8 @@ import structlog
 from pydantic import BaseModel, Field
 
 from engine.agent import prompts
+from engine.agent.asking import ask_once
 from engine.agent.cards import Cards
-from engine.agent.tools import ask_once
 from engine.domain.agents import router_of
 from engine.domain.audience import Audience
 from engine.domain.errors import Refused, Unavailable
@@ -96,26 +96,41 @@ class Triage:
             await agents.remove_items(tx, [item.id for item in batch])
 
     async def _ask(self, audience: Audience, candidates: dict[int, StoredTrigger]) -> dict[str, Match]:
-        services, rules = self._services, self._services.policy.active_rules
-        cards, shown = Cards(services, audience), set(candidates)
-        async with services.database.read() as reader:
-            in_order = sorted(candidates.values(), key=lambda trigger: trigger.sent_at)
-            text = "\n\n".join([await cards.message(reader, trigger, _CHARACTERS, shown) for trigger in in_order])
-        system = prompts.render(
-            __file__, "triage.md", rules=rules, repos=await mandates.reachable_repos(services, audience)
-        )
-        names = ", ".join(f"m{trigger.id}" for trigger in in_order)
+        """One request for each set of rules, which is usually one in all."""
+        by_rules: dict[tuple[tuple[str, str], ...], list[StoredTrigger]] = {}
+        for trigger in sorted(candidates.values(), key=lambda trigger: trigger.sent_at):
+            by_rules.setdefault(tuple(self._services.policy.rules_in(trigger.channel).items()), []).append(trigger)
+        matches: dict[str, Match] = {}
+        for rules, alike in by_rules.items():
+            matches |= await self._match(audience, alike, dict(rules)) if rules else {}
+        return matches
+
+    async def _match(
+        self, audience: Audience, candidates: list[StoredTrigger], rules: dict[str, str]
+    ) -> dict[str, Match]:
+        services = self._services
+        cards, shown = Cards(services, audience), {trigger.id for trigger in candidates}
+        repos = await mandates.reachable_repos(services, audience)
+        system = prompts.render(__file__, "triage.md", rules=rules, repos=repos)
+        system = prompts.with_instructions(system, services.policy.instructions.triage)
+        names = [f"m{trigger.id}" for trigger in candidates]
         async with self._calls:
-            verdicts = await ask_once(
-                services.minds.triage.model, system, f"Candidates: {names}\n\n{text}", "verdict", Verdict
-            )
-        return {
+            # Read again: while this waited, some may have been deleted.
+            async with services.database.read() as reader:
+                fresh = await triggers.by_ids(reader, shown)
+                text = "\n\n".join(
+                    [await cards.message(reader, fresh[old.id], _CHARACTERS, shown) for old in candidates]
+                )
+            text = f"Candidates: {', '.join(names)}\n\n{text}"
+            verdicts = await ask_once(services, services.minds.triage, system, text, "verdict", Verdict)
+        named = {
             match.message.strip("[] "): match for found in verdicts for match in found.matches if match.rule in rules
         }
+        return {name: match for name, match in named.items() if name in names}
 
     async def _pass_on(self, tx: Transaction, trigger: StoredTrigger, match: Match) -> None:
         services = self._services
-        is_worked = services.policy.mode_in(trigger.channel) in (Mode.SHADOW, Mode.AUTO)
+        is_worked = services.policy.mode_in(trigger.site) in (Mode.SHADOW, Mode.AUTO)
         outcome = Outcome.IN_ROUTING if is_worked else Outcome.WOULD_ACCEPT
         await triggers.decide(tx, trigger.id, outcome, one_line(match.reason), services.policy_version, rule=match.rule)
         log.info("Chatter matches a rule", decision=str(outcome), rule=match.rule, message=trigger.url)

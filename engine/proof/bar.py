@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel, Field
 
 from engine.agent import prompts
-from engine.agent.tools import ask_once
+from engine.agent.asking import ask_once
 from engine.domain import paths
 from engine.domain.errors import Refused
 from engine.domain.wording import one_line
@@ -52,7 +52,8 @@ async def objection(services: Services, complaint: str, diff: str, runs: str) ->
     text = (
         f"The complaint, with its thread:\n{complaint}\n\nThe diff:\n{services.redact(diff)}\n\nThe test runs:\n{runs}"
     )
-    reviews = await ask_once(services.minds.review.model, prompts.render(__file__, "review.md"), text, "review", Review)
+    system = prompts.with_instructions(prompts.render(__file__, "review.md"), services.policy.instructions.review)
+    reviews = await ask_once(services, services.minds.review, system, text, "review", Review)
     if not reviews:
         return "it gave no decision."
     return next((one_line(review.reason, 500) or "no reason given." for review in reviews if not review.publish), None)

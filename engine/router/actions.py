@@ -18,15 +18,13 @@ from engine.domain.wording import (
     one_line,
     pull_links,
 )
-from engine.domain.work import ENDED, PULL_ENDED, Outcome, ReportKind, Stage, Ticket
+from engine.domain.work import ENDED, PULL_ENDED, Outcome, Stage, Ticket
 from engine.router.items import OpenItem
 from engine.runtime import Run
 from engine.services import Services
-from engine.store import agents, tickets, triggers
+from engine.store import agents, debts, tickets, triggers
 from engine.store.database import Reader, Transaction
-from engine.tickets import control, life, mandates, passing, reports, speech
-
-_PUBLISHED = (ReportKind.PROVEN_FIX, ReportKind.PULL_REQUEST)
+from engine.tickets import control, inboxes, life, mandates, passing, reports, speech
 
 
 class Action(BaseModel):
@@ -44,6 +42,9 @@ class Action(BaseModel):
         default=[],
         description="attach: one ticket (t5), or an item accepted just before (m11). stop, hold, release: one or more",
     )
+    see: list[str] = Field(
+        default=[], max_length=5, description="accept: ids of older things that the Worker should read"
+    )
     reason: str = Field(default="", description="ignore: why")
 
 
@@ -58,6 +59,7 @@ class Reply(BaseModel):
 
     items: list[str] = Field(min_length=1, description="Such as m12 or r3. Several only for requests of one thread")
     text: str = Field(description="At most 100 words")
+    asks: bool = Field(default=False, description="It asks for something that you need before you can act")
 
 
 class Withdrawn(Refused):
@@ -75,14 +77,18 @@ class Desk:
         self._repos = repos
         self.open = {item.name: item for item in items}
         self._too_long: dict[str, str] = {}
+        self.done_for: dict[str, tuple[OpenItem, str]] = {}
+        """What code has yet to confirm to each request's author, in its own words."""
+        self.failed_for: set[str] = set()
+        """The requests for which a call of the model's last message was refused."""
 
-    def _item(self, name: str) -> OpenItem:
+    def item(self, name: str) -> OpenItem:
         if not (item := self.open.get(name.strip("[] "))):
             raise Refused(f"{one_line(name, 40)} is not open. Open: {', '.join(self.open) or 'nothing'}.")
         return item
 
     @asynccontextmanager
-    async def _closing(self, *items: OpenItem) -> AsyncIterator[Transaction]:
+    async def closing(self, *items: OpenItem) -> AsyncIterator[Transaction]:
         async with self._run.write() as tx:
             if await agents.count_items(tx, [item.inbox.id for item in items]) < len(items):
                 for item in items:
@@ -105,10 +111,10 @@ class Desk:
         return "\n".join(lines) or "Error: no actions were given."
 
     async def _act(self, action: Action) -> str:
-        item = self._item(action.item)
+        item = self.item(action.item)
         if item.report:
             raise Refused(f"{item.name} is a report; pass it on with reply.")
-        async with self._closing(item) as tx:
+        async with self.closing(item) as tx:
             match action.action:
                 case "accept":
                     return await self._accept(tx, item, action)
@@ -129,13 +135,18 @@ class Desk:
 
     async def _accept(self, tx: Transaction, item: OpenItem, action: Action) -> str:
         trigger = item.trigger
-        repos = [repo for repo in self._repos if mandates.has_say_over(self._services, trigger, repo)]
+        repos = [repo for repo in self._repos if mandates.may_start_in(self._services, trigger, repo)]
         repo = action.repo or (repos[0] if len(repos) == 1 else "")
         if repo not in repos:
             raise Refused(f"{item.name}: repo must be one of: {', '.join(repos) or '(none is open here)'}.")
         pull = (action.pull or trigger.details.pull) if item.is_request else None
         title = one_line(self._services.redact(action.title) or item.trigger.text, 100)
+        related = ", ".join(f"{kind}{number}" for kind, number in map(parse_id, action.see))
         ticket = await life.accept(self._services, tx, trigger, repo, title, pull)
+        if related:
+            await inboxes.add_context(
+                tx, ticket, notice=f"These may bear on your task; you can `read` them: {related}."
+            )
         return f"{item.name}: accepted as t{ticket.id}"
 
     async def _tickets(self, reader: Reader, item: OpenItem, action: Action) -> list[Ticket]:
@@ -158,7 +169,7 @@ class Desk:
         if len(named) > 1:
             raise Refused("attach takes one ticket.")
         services, trigger = self._services, item.trigger
-        if ticket.repo not in self._repos:
+        if ticket.repo not in self._repos or not mandates.may_start_in(services, trigger, ticket.repo):
             raise Refused(f"{ticket.repo} is not open to this conversation.")
         if item.inbox.notice and trigger.ticket_id == ticket.id:
             raise Refused(f"t{ticket.id} has handed this back. Deal with it in another way.")
@@ -195,7 +206,7 @@ class Desk:
         return f"{item.name}: done, and the people concerned are told"
 
     async def reply(self, arguments: Reply) -> str:
-        items = list({item.name: item for item in map(self._item, arguments.items)}.values())
+        items = list({item.name: item for item in map(self.item, arguments.items)}.values())
         first, text = items[0], arguments.text.strip()
         if any(item.is_chatter for item in items):
             raise Refused("chatter is never answered. Accept, attach or ignore it.")
@@ -203,28 +214,52 @@ class Desk:
             raise Refused("only requests of one thread can share a reply. Reply to each by itself.")
         if not text:
             raise Refused("the text is empty.")
-        lacks_pull = first.report and first.report.kind not in _PUBLISHED and not claims_pull_request(first.report.text)
+        lacks_pull = (
+            first.report and first.report.kind not in reports.PUBLISHED and not claims_pull_request(first.report.text)
+        )
         if lacks_pull and claims_pull_request(text):
             raise Refused("this report comes with no pull request, so do not say that there is one.")
-        allowed = speech.words_left_beside(first.report.fact if first.report else "")
+        if not self.failed_for.isdisjoint(item.name for item in items):
+            raise Refused("not posted, because a call beside it failed. Read why first.")
+        allowed = speech.words_left_beside(first.report.fact if first.report else self._confirmation(items))
         if count_words(text) > allowed and first.name not in self._too_long:
             self._too_long[first.name] = text
             raise Refused(f"not posted: {count_words(text)} words. Reply again with at most {allowed}.")
-        await self._post(items, text)
+        await self._post(items, text, is_question=arguments.asks or text.endswith(("?", "\uff1f")))
         return "Posted."
 
-    async def _post(self, items: list[OpenItem], text: str) -> None:
-        first = items[0]
-        async with self._closing(*items) as tx:
+    def _confirmation(self, items: Sequence[OpenItem]) -> str:
+        return " ".join(self.done_for[item.name][1] for item in items if item.name in self.done_for)
+
+    async def confirm(self, may_close: bool) -> None:
+        """After each message of the model. A confirmation that no reply has carried goes by itself."""
+        self.failed_for.clear()
+        for name, (item, text) in list(self.done_for.items()):
+            if name not in self.open:
+                async with self._run.write() as tx:
+                    await speech.say(self._services, tx, item.trigger, text, audience=self._audience)
+                del self.done_for[name]
+            elif may_close:
+                with suppress(Withdrawn):
+                    await self._post([item], "")
+
+    async def _post(self, items: list[OpenItem], text: str, is_question: bool = False) -> None:
+        first, fact = items[0], self._confirmation(items)
+        for item in items:
+            self.done_for.pop(item.name, None)
+        async with self.closing(*items) as tx:
             if links := pull_links(text):
                 known = await tickets.pull_urls(tx, self._viewer, links) | pull_links(first.trigger.text)
                 text = drop_unknown_pull_links(text, known)
             if first.report:
                 await reports.tell_in_chat(self._services, tx, first.report, text)
                 return
+            pays, mark = [item.trigger.id for item in items], Mark.ASKED if is_question else Mark.DONE
+            text, fact = (text, fact) if text else (fact, "")
             await speech.say(
-                self._services, tx, first.trigger, text, audience=self._audience, pays=[i.trigger.id for i in items]
+                self._services, tx, first.trigger, text, audience=self._audience, fact=fact, pays=pays, mark=mark
             )
+            await debts.update(tx, pays if is_question else (), question=self._services.redact(text))
             for item in items:
                 await self._decide(tx, item, Outcome.ANSWERED, "by the Router")
 
@@ -234,10 +269,11 @@ class Desk:
             await self._close_without_model(item, reason)
 
     async def _close_without_model(self, item: OpenItem, reason: str) -> None:
-        if text := self._too_long.get(item.name) or (item.report and item.report.text):
+        text = self._too_long.get(item.name) or (item.report.text if item.report else "")
+        if text or item.name in self.done_for:
             await self._post([item], text)
             return
-        async with self._closing(item) as tx:
+        async with self.closing(item) as tx:
             await self._decide(tx, item, Outcome.FAILED if item.is_request else Outcome.IGNORED, reason)
             if item.is_request:
                 notice = f"I could not handle this. {one_line(reason, 300)} Please ask again, perhaps in other words."

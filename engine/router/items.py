@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
-from engine.agent.cards import Cards, quoted, ticket_line
+from engine.agent.cards import Cards, quoted
 from engine.domain.policy import Strength
+from engine.domain.wording import one_line
 from engine.domain.work import Report, ReportKind, StoredTrigger
-from engine.store import subscriptions, tickets, triggers
+from engine.services import Services
+from engine.store import tickets, triggers
 from engine.store.agents import Item
 from engine.store.database import Reader
+from engine.tickets import amendments
 
 _CHARACTERS = 3000
-_LIVE_ON_BOARD, _ENDED_ON_BOARD = 25, 8
 _REPORTS = {
     ReportKind.PROVEN_FIX: "it has opened a pull request",
     ReportKind.PULL_REQUEST: "it has opened or updated its pull request",
@@ -53,16 +55,13 @@ async def load(reader: Reader, inbox: list[Item]) -> list[OpenItem]:
     return [OpenItem(item, found[origins[item.id]], item.as_report()) for item in inbox]
 
 
-async def describe(reader: Reader, cards: Cards, items: list[OpenItem]) -> str:
-    board = await tickets.board(reader, cards.viewer, _LIVE_ON_BOARD, _ENDED_ON_BOARD)
-    # However old, the Tickets of an item's own Thread are the likeliest to be meant.
-    for key in {item.trigger.thread_key for item in items if item.trigger.is_reply and not item.report}:
-        near = [found.ticket for found in await subscriptions.of_thread(reader, key)][:_ENDED_ON_BOARD]
-        board += [ticket for ticket in near if ticket not in board and cards.viewer.reads(ticket.audience)]
-    parts = ["Board:\n" + "\n".join(map(ticket_line, board)) if board else "Board: no tickets."]
+async def describe(reader: Reader, cards: Cards, items: list[OpenItem]) -> list[str]:
+    parts = []
     shown = {item.trigger.id for item in items if not item.report}
     for item in items:
         if item.report:
+            cards.note(f"m{item.trigger.id}", item.trigger.audience)
+            cards.note(f"w{item.report.ticket_id}", item.trigger.audience)
             asked = "remarked, without asking you" if item.trigger.rule and not item.trigger.is_request else "wrote"
             parts.append(
                 f"REPORT [{item.name}] from t{item.report.ticket_id}: {_REPORTS[item.report.kind]}.\n"
@@ -72,6 +71,16 @@ async def describe(reader: Reader, cards: Cards, items: list[OpenItem]) -> str:
             )
         else:
             card = await cards.message(reader, item.trigger, _CHARACTERS, shown)
-            note = f"\n  {item.inbox.notice}" if item.inbox.notice else ""
-            parts.append(f"{'REQUEST' if item.is_request else 'CHATTER'} {card}{note}")
-    return "\n\n".join(parts)
+            remarks = "".join(f"\n  {remark}" for remark in _remarks(cards.services, item) if remark)
+            parts.append(f"{'REQUEST' if item.is_request else 'CHATTER'} {card}{remarks}")
+    return parts
+
+
+def _remarks(services: Services, item: OpenItem) -> list[str]:
+    trigger, remarks = item.trigger, [item.inbox.notice]
+    if (repos := services.policy.channel(trigger.channel).repos) is not None and services.is_chat(trigger.key):
+        remarks.append(f"Work from this channel can go only to: {', '.join(repos) or 'no repository'}.")
+    if amendments.may_ask(services, trigger):
+        named = "".join(f"; {one_line(name, 40)} is {found}" for name, found in trigger.details.mentions)
+        remarks.append(f"From an admin ({trigger.sender_id}). This channel is {trigger.channel}{named}.")
+    return remarks

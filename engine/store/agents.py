@@ -1,4 +1,4 @@
-"""Each agent's row, its Transcript's entries, its inbox, and the long outputs that it may read."""
+"""Each agent's row, its inbox, and the long outputs that it may read."""
 
 import time
 from collections.abc import Collection
@@ -6,16 +6,13 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
 
 from engine.domain.audience import Audience
-from engine.domain.model import Message
 from engine.domain.work import Report, ReportKind
 from engine.store.audiences import readable_by
 from engine.store.database import Reader, Transaction
-from engine.store.tables import agents, entries, inbox, outputs
+from engine.store.tables import agents, inbox, outputs
 
-_MESSAGE = TypeAdapter(Message)
 _DUE = (
     sa.select(inbox)
     .where(inbox.c.agent == sa.bindparam("key"), inbox.c.not_before <= sa.bindparam("now"))
@@ -88,21 +85,6 @@ async def update(tx: Transaction, key: str, **values: Any) -> None:
 async def count_failure(tx: Transaction, key: str) -> int:
     statement = agents.update().where(agents.c.key == key).values(failures=agents.c.failures + 1)
     return int(await tx.value(statement.returning(agents.c.failures)))
-
-
-async def messages(reader: Reader, key: str) -> list[Message]:
-    forgotten = sa.select(agents.c.forgotten_up_to).where(agents.c.key == key).scalar_subquery()
-    query = sa.select(entries.c.message).where(entries.c.agent == key, entries.c.id > forgotten)
-    return [_MESSAGE.validate_python(stored) for stored in await reader.values(query.order_by(entries.c.id))]
-
-
-async def append(tx: Transaction, key: str, message: Message) -> None:
-    await tx.insert(entries, agent=key, message=asdict(message), created_at=time.time())
-
-
-async def forget(tx: Transaction, key: str) -> None:
-    newest = sa.select(sa.func.coalesce(sa.func.max(entries.c.id), 0)).where(entries.c.agent == key)
-    await tx.execute(agents.update().where(agents.c.key == key).values(forgotten_up_to=newest.scalar_subquery()))
 
 
 async def put(

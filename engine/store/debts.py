@@ -7,13 +7,35 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from engine.domain.agents import router_of
+from engine.domain.audience import Audience
 from engine.domain.source import Mark
 from engine.domain.work import StoredTrigger
-from engine.store import triggers
+from engine.store import tables, triggers
 from engine.store.database import Reader, Transaction
-from engine.store.tables import debts
+from engine.store.tables import debts, inbox, threads
 
 _OF_TRIGGER = sa.select(debts).where(debts.c.trigger_id == sa.bindparam("id"))
+# Spelled as the partial index is, or SQLite would not use it.
+_IS_OPEN = sa.text("NOT closing")
+_OPEN = sa.select(debts.c.trigger_id).select_from(debts.join(tables.triggers)).where(_IS_OPEN)
+_QUESTIONED = _OPEN.join(threads).where(
+    debts.c.question.is_not(None),
+    (threads.c.key == sa.bindparam("key", type_=sa.Text)) | (threads.c.mirror == sa.bindparam("key", type_=sa.Text)),
+    tables.triggers.c.sender_id == sa.bindparam("person"),
+)
+_OWED = (
+    _OPEN.add_columns(debts.c.ticket_id, debts.c.question)
+    .where(
+        tables.triggers.c.audience == sa.bindparam("audience"),
+        debts.c.trigger_id.not_in(
+            sa.select(inbox.c.trigger_id).where(
+                inbox.c.agent == sa.bindparam("router"), inbox.c.trigger_id.is_not(None)
+            )
+        ),
+    )
+    .order_by(debts.c.trigger_id)
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +45,13 @@ class Debt:
     paid_at: float | None
     mark: Mark
     """The reaction that it shows."""
+
+
+@dataclass(frozen=True, slots=True)
+class Owed:
+    trigger_id: int
+    ticket_id: int | None
+    question: str | None
 
 
 async def add(tx: Transaction, trigger_id: int, mark: Mark) -> None:
@@ -40,7 +69,7 @@ async def update(tx: Transaction, trigger_ids: Collection[int], **values: Any) -
 
 async def forgive(tx: Transaction, trigger_ids: Collection[int]) -> None:
     """Nothing more is owed, though no message says so."""
-    await update(tx, trigger_ids, closing=True, paid_at=time.time())
+    await update(tx, trigger_ids, closing=True, paid_at=time.time(), question=None)
 
 
 async def open_for(reader: Reader, ticket_id: int, only_unpaid: bool = False) -> list[int]:
@@ -48,6 +77,19 @@ async def open_for(reader: Reader, ticket_id: int, only_unpaid: bool = False) ->
     query = sa.select(debts.c.trigger_id).where(debts.c.ticket_id == ticket_id, ~debts.c.closing)
     query = query.where(debts.c.paid_at.is_(None)) if only_unpaid else query
     return await reader.values(query.order_by(debts.c.trigger_id))
+
+
+async def owed_in(reader: Reader, audience: Audience) -> list[Owed]:
+    """Those that are not with its Router just now."""
+    return await reader.records(Owed, _OWED, audience=audience, router=router_of(audience))
+
+
+async def questioned(reader: Reader, thread_key: str, person: str) -> list[int]:
+    return list(await reader.connection.scalars(_QUESTIONED, {"key": thread_key, "person": person}))
+
+
+async def questioned_before(reader: Reader, moment: float) -> list[int]:
+    return await reader.values(_OPEN.where(debts.c.question.is_not(None), debts.c.paid_at < moment))
 
 
 async def count_unpaid(reader: Reader) -> int:

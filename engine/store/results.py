@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from engine.domain.source import Attachment
-from engine.domain.work import Approval, ApprovalKind, ApprovalState, Save, Submission
+from engine.domain.work import Approval, ApprovalKind, ApprovalState, Save, Submission, Ticket
 from engine.store.database import Reader, Transaction
 from engine.store.tables import approvals, base_results, files, saves, submissions
 
@@ -59,7 +59,7 @@ async def close_approval(tx: Transaction, approval_id: int, state: ApprovalState
 
 
 async def add_file(tx: Transaction, file: Attachment) -> int:
-    return int(await tx.insert(files, name=file.filename, content=file.content))
+    return int(await tx.insert(files, name=file.filename, content=file.content, created_at=time.time()))
 
 
 async def file(reader: Reader, file_id: int) -> Attachment:
@@ -87,3 +87,18 @@ async def newest_plan(reader: Reader, ticket_id: int) -> Approval | None:
 async def submissions_of(reader: Reader, ticket_id: int) -> list[Submission]:
     query = sa.select(submissions).where(submissions.c.ticket_id == ticket_id)
     return await reader.records(Submission, query.order_by(submissions.c.id))
+
+
+async def passings_of(reader: Reader, trigger_id: int) -> list[Approval]:
+    query = sa.select(approvals).where(approvals.c.kind == ApprovalKind.PASS)
+    return await reader.records(Approval, query.where(approvals.c.action["trigger"].as_integer() == trigger_id))
+
+
+async def set_action(tx: Transaction, approval_id: int, action: dict[str, Any]) -> None:
+    await tx.execute(approvals.update().where(approvals.c.id == approval_id).values(action=action))
+
+
+async def published(reader: Reader, ticket: Ticket) -> Submission | None:
+    """What its pull request says. After a person's push the branch is ahead of every Submission."""
+    made = await submissions_of(reader, ticket.id) if ticket.pull_number else []
+    return next((found for found in reversed(made) if found.head == ticket.tip), made[0] if made else None)

@@ -47,6 +47,12 @@ async def threads_of(reader: Reader, ticket_id: int, only_owned: bool = False) -
     return await reader.values(query.order_by(subscriptions.c.thread_id))
 
 
+async def thread_of_pull(reader: Reader, ticket: Ticket) -> int | None:
+    its_own = subscriptions.c.ticket_id == ticket.id, threads.c.channel_name == f"{ticket.repo}#{ticket.pull_number}"
+    found: int | None = await reader.value(sa.select(threads.c.id).join(subscriptions).where(*its_own))
+    return found
+
+
 async def neighbours(reader: Reader, ticket_id: int) -> list[Ticket]:
     """The other Tickets that share a Thread with it."""
     shared = sa.select(subscriptions.c.thread_id).where(subscriptions.c.ticket_id == ticket_id)

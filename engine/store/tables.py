@@ -255,8 +255,6 @@ agents = sa.Table(
     # Interruptions since the last step, and the wait before the next try that they have set.
     _required("failures", sa.Integer, default=0),
     _required("not_before", sa.Double, default=0.0),
-    # Entries up to this one are kept, but no longer sent to the model.
-    _required("forgotten_up_to", sa.Integer, default=0),
 )
 
 entries = _numbered(
@@ -276,6 +274,9 @@ sightings = sa.Table(
     sa.Column("entry_id", sa.ForeignKey("entries.id", ondelete="CASCADE"), primary_key=True),
     sa.Column("subject", _Text, primary_key=True, index=True),
 )
+
+# For a run that has put something into a request, and has not yet recorded that.
+erasures = _numbered("erasures", _required("subject", _Text), _required("created_at", sa.Double))
 
 memories = _numbered(
     "memories",

@@ -57,14 +57,39 @@ async def board(reader: Reader, viewer: Audience, live: int, ended: int) -> list
     readable = _NEWEST_FIRST.where(readable_by(viewer, tickets.c.audience))
     has_ended = tickets.c.stage.in_(ENDED)
     recent = tickets.c.updated_at > time.time() - 7 * 86400
-    found = await reader.records(Ticket, readable.where(~has_ended).limit(live))
+    found = await reader.records(Ticket, readable.where(tickets.c.stage.in_(set(Stage) - ENDED)).limit(live))
     found += await reader.records(Ticket, readable.where(has_ended, recent).limit(ended))
     return sorted(found, key=lambda ticket: ticket.id)
+
+
+async def among(reader: Reader, viewer: Audience, ids: Collection[int]) -> list[Ticket]:
+    query = sa.select(tickets).where(tickets.c.id.in_(ids), readable_by(viewer, tickets.c.audience))
+    return await reader.records(Ticket, query) if ids else []
+
+
+async def listing(reader: Reader, viewer: Audience, limit: int, skip: int) -> list[Ticket]:
+    query = _NEWEST_FIRST.where(readable_by(viewer, tickets.c.audience))
+    return await reader.records(Ticket, query.limit(limit).offset(skip))
+
+
+async def asking(reader: Reader, audience: Audience) -> list[Ticket]:
+    """Those with an open question or plan."""
+    is_asking = tickets.c.stage.in_(set(Stage) - ENDED), tickets.c.has_asked, tickets.c.audience == audience
+    return await reader.records(Ticket, sa.select(tickets).where(*is_asking).order_by(tickets.c.id))
+
+
+async def granted_by(reader: Reader, trigger_id: int) -> list[Ticket]:
+    granted = sa.select(mandates.c.ticket_id).where(mandates.c.trigger_id == trigger_id)
+    return await reader.records(Ticket, sa.select(tickets).where(tickets.c.id.in_(granted)))
 
 
 async def in_stages(reader: Reader, viewer: Audience, stages: Collection[Stage]) -> list[Ticket]:
     query = sa.select(tickets).where(tickets.c.stage.in_(stages), readable_by(viewer, tickets.c.audience))
     return await reader.records(Ticket, query.order_by(tickets.c.id))
+
+
+async def ids_in(reader: Reader, stages: Collection[Stage]) -> list[int]:
+    return await reader.values(sa.select(tickets.c.id).where(tickets.c.stage.in_(stages)))
 
 
 async def count_working(reader: Reader) -> int:

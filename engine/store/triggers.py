@@ -23,7 +23,7 @@ _STORED = sa.select(
     triggers,
     threads.c.key.label("thread_key"),
     threads.c.channel_name,
-    *decisions.c["strength", "outcome", "reason", "rule", "ticket_id"],
+    *decisions.c["strength", "outcome", "reason", "rule", "ticket_id", "is_listed", "policy_version"],
 ).select_from(triggers.join(threads).join(decisions))
 _NEWEST_FIRST = _STORED.order_by(triggers.c.sent_at.desc(), triggers.c.id.desc())
 # GitHub gives whole seconds, so many Triggers share a time.
@@ -37,7 +37,13 @@ async def known(reader: Reader, key: str) -> StoredTrigger | None:
 
 
 async def add(
-    tx: Transaction, trigger: Trigger, strength: Strength, outcome: Outcome, reason: str, policy_version: int
+    tx: Transaction,
+    trigger: Trigger,
+    strength: Strength,
+    outcome: Outcome,
+    reason: str,
+    policy_version: int,
+    is_listed: bool = True,
 ) -> int:
     thread = trigger.thread
     thread_id = await threads_store.ensure(tx, thread, has_history=not trigger.is_reply)
@@ -62,6 +68,7 @@ async def add(
         decisions,
         trigger_id=trigger_id,
         strength=strength,
+        is_listed=is_listed,
         outcome=outcome,
         reason=reason,
         policy_version=policy_version,
@@ -155,6 +162,20 @@ async def next_in_channel(reader: Reader, viewer: Audience, trigger: StoredTrigg
     soon = triggers.c.sent_at > trigger.sent_at, triggers.c.sent_at < trigger.sent_at + 3600
     there = triggers.c.channel == trigger.channel, ~triggers.c.is_reply, readable_by(viewer, triggers.c.audience)
     return await reader.records(StoredTrigger, _STORED.where(*soon, *there).order_by(triggers.c.sent_at).limit(limit))
+
+
+async def given_to(reader: Reader, viewer: Audience, ticket_id: int, limit: int) -> list[StoredTrigger]:
+    """The latest that people have sent a Ticket, the oldest of them first."""
+    theirs = decisions.c.ticket_id == ticket_id, triggers.c.sender_kind == SenderKind.MEMBER, triggers.c.text != ERASED
+    query = _NEWEST_FIRST.where(*theirs, readable_by(viewer, triggers.c.audience)).limit(limit)
+    return (await reader.records(StoredTrigger, query))[::-1]
+
+
+async def keys_of(reader: Reader, url: str | None, person: str | None) -> list[str]:
+    """Of the messages with that address, or else of all that this person has sent."""
+    at_url = (triggers.c.url == url) | triggers.c.url.startswith(f"{url}?", autoescape=True)
+    query = sa.select(triggers.c.key).where(at_url if url else triggers.c.sender_id == person)
+    return await reader.values(query.where(triggers.c.text != ERASED).order_by(triggers.c.id))
 
 
 async def opening_of_pull(reader: Reader, repo: str, number: int) -> int | None:

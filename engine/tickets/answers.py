@@ -4,18 +4,35 @@ import time
 
 from engine.domain.agents import worker_of
 from engine.domain.errors import Refused
-from engine.domain.policy import Strength
-from engine.domain.source import Attachment, Mark, Post, Sender
+from engine.domain.source import Attachment, Mark, Post, Sender, SenderKind
 from engine.domain.wording import one_line
 from engine.domain.work import Approval, ApprovalKind, ApprovalState, Priority, Stage
 from engine.outbox import Conclusion
 from engine.services import Services
-from engine.store import agents, debts, effects, results, tickets, triggers
+from engine.store import agents, debts, effects, policies, results, tickets, triggers
 from engine.store.database import Transaction
 from engine.store.effects import Effect
-from engine.tickets import approvals, delivery, destinations, inboxes, life, links, passing, publishing, reports, speech
+from engine.tickets import (
+    amendments,
+    approvals,
+    delivery,
+    destinations,
+    inboxes,
+    life,
+    links,
+    passing,
+    publishing,
+    reports,
+    speech,
+)
 
-_FILENAMES = {ApprovalKind.PUBLISH: "pull-request.diff", ApprovalKind.PLAN: "plan.md", ApprovalKind.POST: "reply.md"}
+_WHO_ANSWERS = {ApprovalKind.PASS: "the person who wrote the message", ApprovalKind.POLICY: "an admin"}
+_FILENAMES = {
+    ApprovalKind.POLICY: "policy.txt",
+    ApprovalKind.PUBLISH: "pull-request.diff",
+    ApprovalKind.PLAN: "plan.md",
+    ApprovalKind.POST: "reply.md",
+}
 
 
 async def show(services: Services, effect: Effect) -> Conclusion | None:
@@ -38,7 +55,7 @@ async def show(services: Services, effect: Effect) -> Conclusion | None:
 
     async def note_shown(tx: Transaction) -> None:
         await effects.update(tx, effect.id, reference=reference, payload=effect.payload | {"sent_to": key})
-        if approval in await results.open_approvals(tx, approval.ticket_id):
+        if approval == await results.approval(tx, approval.id):
             await delivery.pay(services, tx, effect.payload.get("pays", ()), Mark.ASKED)
 
     return note_shown
@@ -54,20 +71,24 @@ async def decide(services: Services, tx: Transaction, approval_id: int, person: 
     if approval.expires_at < time.time():
         raise Refused("This has expired.")
     if not await _may_decide(services, tx, approval, person):
-        whom = "who wrote the message" if approval.kind is ApprovalKind.PASS else "who was asked, or an admin,"
-        raise Refused(f"Only the person {whom} can answer this.")
+        whom = _WHO_ANSWERS.get(approval.kind, "the person who was asked, or an admin,")
+        raise Refused(f"Only {whom} can answer this.")
+    if approve and approval.kind is ApprovalKind.POLICY:
+        await amendments.check(services, tx, approval)
     state = ApprovalState.APPROVED if approve else ApprovalState.REJECTED
     note = f"{state.capitalize()} by {one_line(person.name, 40)}."
     await approvals.close(services, tx, approval, state, note, person.id)
     if approve:
-        await _carry_out(services, tx, approval)
+        await _carry_out(services, tx, approval, person)
     else:
         await _drop(services, tx, approval, note, Stage.STOPPED)
 
 
 async def _may_decide(services: Services, tx: Transaction, approval: Approval, person: Sender) -> bool:
-    if services.policy.strength(person, addressed=True) is not Strength.EXPLICIT:
+    if person.kind is not SenderKind.MEMBER or not services.policy.lists(person):
         return False
+    if approval.ticket_id is None:
+        return person.id in (await policies.history(tx, 1))[0].content["admins"]
     if approval.kind is ApprovalKind.PASS:
         return person.id in approval.approvers
     requesters = {mandate.requester for mandate in await tickets.all_mandates(tx, approval.ticket_id)}
@@ -75,7 +96,10 @@ async def _may_decide(services: Services, tx: Transaction, approval: Approval, p
     return not asked.isdisjoint(await links.ids_of(services, tx, person.id))
 
 
-async def _carry_out(services: Services, tx: Transaction, approval: Approval) -> None:
+async def _carry_out(services: Services, tx: Transaction, approval: Approval, person: Sender) -> None:
+    if approval.ticket_id is None:
+        await amendments.carry_out(services, tx, approval, person)
+        return
     ticket, action = await tickets.get(tx, approval.ticket_id), approval.action
     match approval.kind:
         case ApprovalKind.PUBLISH:
@@ -96,6 +120,9 @@ async def _carry_out(services: Services, tx: Transaction, approval: Approval) ->
 
 
 async def _drop(services: Services, tx: Transaction, approval: Approval, reason: str, stage: Stage) -> None:
+    if approval.ticket_id is None:
+        await amendments.settle(services, tx, approval, Mark.FAILED)
+        return
     match approval.kind:
         case ApprovalKind.PUBLISH | ApprovalKind.PLAN:
             await services.runtime.interrupt(tx, worker_of(approval.ticket_id))  # It may be looking at a remark.

@@ -7,7 +7,6 @@ from typing import Any
 
 from engine.domain.audience import Audience
 from engine.domain.markdown import inert
-from engine.domain.source import SenderKind
 from engine.domain.work import Approval, ApprovalKind, ApprovalState, Ticket
 from engine.services import Services
 from engine.store import effects, results
@@ -31,7 +30,7 @@ class Question:
 async def ask_requester(services: Services, tx: Transaction, ticket: Ticket, question: Question) -> None:
     mandate, origin = await mandates.at_home(tx, ticket)
     admins, is_private = services.policy.admins, ticket.audience.is_private
-    is_reachable = origin.sender_kind is SenderKind.MEMBER and services.is_chat(origin.key)
+    is_reachable = origin.is_by_listed_person and services.is_chat(origin.key)
     if not mandate.is_silent or (not is_reachable and (is_private or not admins)):
         await ask(services, tx, ticket, question, [mandate.requester, *admins], [origin], ticket.audience)
         return
@@ -43,7 +42,7 @@ async def ask_requester(services: Services, tx: Transaction, ticket: Ticket, que
 async def ask(
     services: Services,
     tx: Transaction,
-    ticket: Ticket,
+    ticket: Ticket | None,
     question: Question,
     approvers: Sequence[str],
     places: Sequence[speech.Place],
@@ -53,7 +52,7 @@ async def ask(
     addresses = [speech.address(place, audience) for place in places]
     approval_id = await results.add_approval(
         tx,
-        ticket_id=ticket.id,
+        ticket_id=ticket.id if ticket else None,
         kind=question.kind,
         submission_id=question.submission_id,
         action=dict(question.action),

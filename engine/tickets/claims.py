@@ -63,5 +63,5 @@ async def check_pulls(services: Services, ticket: Ticket, mandate: Mandate, head
         ):
             continue
         author = await services.source_of(pull.thread_key).sender(pull.author, repo)
-        if not pull.from_fork or services.policy.strength(author, addressed=False) is not Strength.NOT_ADMITTED:
+        if not pull.from_fork or services.policy.lists(author):
             raise Lapsed(f"Stood down, because {pull.url} changes the same code.")

@@ -9,7 +9,7 @@ from engine.domain.work import RUNNABLE, Stage, Ticket
 from engine.services import Services
 from engine.store import debts, results, tickets
 from engine.store.database import Transaction
-from engine.tickets import life, speech, stages
+from engine.tickets import life, questions, speech, stages
 
 log = structlog.get_logger()
 
@@ -22,6 +22,7 @@ async def keep_sweeping(services: Services) -> None:
             async with services.database.write() as tx:
                 for ticket in await tickets.idle(tx, stages.idle_since(services)):
                     await expire(services, tx, ticket)
+                await questions.expire(services, tx)
                 stages.fill_slots(services, tx)  # There may be more since the last start.
         except Exception as error:
             log.error("Idle Tickets were not looked at", error=str(error))

@@ -55,9 +55,10 @@ async def fetch(services: Services, thread_key: str) -> None:
 async def _keep(services: Services, tx: Transaction, fetched: Collection[Trigger]) -> None:
     for trigger in fetched:
         if not await triggers.known(tx, trigger.key):
-            strength = services.policy.strength(trigger.sender, addressed=False)
-            kept = as_kept(services, trigger)
-            await triggers.add(tx, kept, strength, Outcome.FETCHED, "history", services.policy_version)
+            policy, kept = services.policy, as_kept(services, trigger)
+            strength = policy.strength(trigger.sender, trigger.site, addressed=False, is_reply=True)
+            is_listed = policy.lists(trigger.sender)
+            await triggers.add(tx, kept, strength, Outcome.FETCHED, "history", services.policy_version, is_listed)
 
 
 @contextmanager

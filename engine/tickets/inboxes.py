@@ -2,14 +2,13 @@
 
 from engine.domain.agents import router_of, triage_of, worker_of
 from engine.domain.policy import Mode
-from engine.domain.source import Event, Mark
+from engine.domain.source import Event, Mark, Site
 from engine.domain.work import LISTENING, ApprovalKind, Outcome, Priority, Stage, StoredTrigger, Ticket
 from engine.services import Services
 from engine.store import agents, debts, results, subscriptions, tickets, triggers
 from engine.store.database import Transaction
 from engine.tickets import approvals, speech, stages
 
-_CHATTER = (Event.MESSAGE, Event.ISSUE, Event.CHECK_FAILED)
 _HELD_BACK = "Your last submission was held back because of a new message. Submit again when it is right."
 
 
@@ -64,11 +63,13 @@ async def has_begun(tx: Transaction, ticket: Ticket) -> bool:
     return ticket.stage is Stage.WORKING or (await agents.usage(tx, worker_of(ticket.id))).steps > 0
 
 
-def why_not_triaged(services: Services, event: Event, channel: str, pull: int | None) -> str | None:
-    if event not in _CHATTER or pull:
-        return "only new issues and failures of a base branch count as chatter there"
-    if services.policy.mode_in(channel) is Mode.OFF or not services.policy.active_rules:
-        return "chatter is not looked at in this channel"
+def why_not_triaged(services: Services, event: Event, site: Site) -> str | None:
+    if event is not Event.MESSAGE and site.scope is None:
+        return "such an event is no chatter"
+    if services.policy.mode_in(site) is Mode.OFF:
+        return f"the mode is off {f'for {site.scope} there' if site.scope else 'in this channel'}"
+    if not services.policy.rules_in(site.channel):
+        return "no rule is switched on in this channel"
     return None
 
 
@@ -83,7 +84,7 @@ async def back_to_gate(services: Services, tx: Transaction, trigger: StoredTrigg
         await send(services, tx, router_of(trigger.audience), trigger.id, notice)
         return
     await debts.forgive(tx, [trigger.id])
-    if reason := why_not_triaged(services, trigger.event, trigger.channel, trigger.details.pull):
+    if reason := why_not_triaged(services, trigger.event, trigger.site):
         await triggers.decide(tx, trigger.id, Outcome.CONTEXT, reason, version, ticket_id=None)
     else:
         await triggers.decide(tx, trigger.id, Outcome.IN_TRIAGE, "back from a Worker", version, ticket_id=None)

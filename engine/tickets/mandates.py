@@ -9,7 +9,7 @@ from engine.domain.errors import Refused, Unavailable
 from engine.domain.policy import Mode, Repo, Strength
 from engine.domain.work import Mandate, StoredTrigger, Ticket
 from engine.services import Services
-from engine.store import agents, tickets, triggers
+from engine.store import agents, debts, tickets, triggers
 from engine.store.database import Reader, Transaction
 
 
@@ -82,6 +82,10 @@ def has_say_over(services: Services, trigger: StoredTrigger, repo: str) -> bool:
     return services.is_chat(trigger.key) or trigger.channel == repo
 
 
+def may_start_in(services: Services, trigger: StoredTrigger, repo: str) -> bool:
+    return has_say_over(services, trigger, repo) and services.policy.opens(repo, trigger.channel)
+
+
 async def reachable_repos(services: Services, audience: Audience) -> dict[str, Repo]:
     """The repositories that an Audience may know of and work on."""
     reachable = {}
@@ -100,13 +104,34 @@ async def _may_reach(services: Services, audience: Audience, repo: str) -> bool:
 
 async def check_standing(services: Services, mandate: Mandate, audience: Audience) -> None:
     """Raises `Lapsed` if today's Policy would not grant this Mandate."""
-    policy = services.policy
-    if mandate.repo not in services.repos or not await _may_reach(services, audience, mandate.repo):
-        raise Lapsed(f"{mandate.repo} is no longer open to this conversation.")
+    closed = Lapsed(f"{mandate.repo} is no longer open to this conversation.")
+    if mandate.repo not in services.repos:
+        raise closed
     requester = await services.source_of(mandate.source).sender(mandate.requester, mandate.channel)
-    if policy.strength(requester, addressed=not mandate.is_silent) is Strength.NOT_ADMITTED:
+    await services.steering.refresh()
+    if not await _may_reach(services, audience, mandate.repo) or not services.policy.opens(
+        mandate.repo, mandate.channel
+    ):
+        raise closed
+    async with services.database.read() as reader:
+        origin = await triggers.get(reader, mandate.trigger_id)
+    policy, site = services.policy, origin.site
+    addressed, unaddressed = (policy.strength(requester, site, addressed) for addressed in (True, False))
+    if mandate.is_silent:
+        is_admitted = unaddressed is not Strength.NOT_ADMITTED or addressed is Strength.INFERRED
+    else:
+        is_admitted = Strength.EXPLICIT in (addressed, unaddressed)
+    if not is_admitted:
         raise Lapsed("The person who raised this may no longer request work.")
-    if mandate.is_silent and policy.mode_in(mandate.channel) not in (Mode.SHADOW, Mode.AUTO):
+    if mandate.is_silent and policy.mode_in(site) not in (Mode.SHADOW, Mode.AUTO):
         raise Lapsed("Silent work has been switched off in this channel.")
-    if mandate.is_silent and mandate.rule not in policy.active_rules:
+    if mandate.is_silent and mandate.rule not in policy.rules_in(mandate.channel):
         raise Lapsed(f"The rule {mandate.rule} has been switched off.")
+
+
+async def pass_to_newer_request(services: Services, tx: Transaction, ticket: Ticket, lapsed: Mandate) -> bool:
+    """Someone else may want the work too, and have the standing."""
+    newer = [request for request in await debts.requests_of(tx, ticket.id) if request.id > lapsed.trigger_id]
+    if is_wanted := bool(newer) and ticket.repo in services.repos:
+        await grant(services, tx, ticket, newer[-1], Strength.EXPLICIT)
+    return is_wanted

@@ -12,10 +12,10 @@ from engine.domain.wording import one_line
 from engine.domain.work import ApprovalKind, ApprovalState, Mandate, Priority, Save, Stage, Submission, Ticket
 from engine.outbox import Conclusion
 from engine.services import Services
-from engine.store import agents, debts, results, tickets
+from engine.store import agents, debts, results, tickets, triggers
 from engine.store.database import Reader, Transaction
 from engine.store.effects import Effect
-from engine.tickets import approvals, care, claims, inboxes, landing, life, mandates, pauses, speech
+from engine.tickets import approvals, care, claims, inboxes, landing, life, mandates, pauses, reports, speech
 from engine.workspace.mirror import BranchMoved
 
 PUBLISH = "publish"
@@ -96,7 +96,8 @@ class _Publication:
         is_public = not (await services.forge.repository(mandate.repo)).private
         async with services.database.read() as reader:
             reasons = await mandates.reasons_to_ask(reader, self.ticket, self.submission.closed_reads, is_public)
-        if mandate.is_silent and services.policy.mode_in(mandate.channel) is Mode.SHADOW:
+            origin = await triggers.get(reader, mandate.trigger_id)
+        if mandate.is_silent and services.policy.mode_in(origin.site) is Mode.SHADOW:
             reasons.insert(0, "this channel is in shadow mode")
         return reasons + ["it changes CI files"] * self.submission.changes_ci
 
@@ -181,7 +182,7 @@ class _Publication:
             await inboxes.wake(self.services, tx, self.ticket.id, Priority.FOLLOW_UP)
 
     def refusal(self, reason: str) -> Conclusion:
-        text = reason if self.mandate.is_silent else f"The change is kept, but not published. {reason}"
+        text = reports.kept_but_unpublished(self.mandate, reason)
 
         async def fail(tx: Transaction) -> None:
             if await self._waits(tx):

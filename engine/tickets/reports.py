@@ -8,12 +8,13 @@ from engine.domain.agents import router_of
 from engine.domain.audience import PUBLIC
 from engine.domain.source import Event, Mark
 from engine.domain.wording import MAX_WORDS, count_words, line_note
-from engine.domain.work import ApprovalKind, Report, ReportKind, StoredTrigger, Ticket
+from engine.domain.work import ApprovalKind, Mandate, Report, ReportKind, StoredTrigger, Ticket
 from engine.services import Services
 from engine.store import agents, debts, results, subscriptions, tickets, triggers
 from engine.store.database import Reader, Transaction
 from engine.tickets import approvals, mandates, speech
 
+PUBLISHED = (ReportKind.PROVEN_FIX, ReportKind.PULL_REQUEST)
 _FORGE_FILE_BYTES = 60_000
 _MARK_OF = {ReportKind.QUESTION: Mark.ASKED, ReportKind.FAILURE: Mark.FAILED}
 
@@ -82,6 +83,8 @@ async def _post(
         mark = _MARK_OF.get(report.kind, Mark.DONE)
         words: dict[str, Any] = {"text": text, "fact": report.fact, "pays": pays, "mark": mark}
         words |= {"files": report.files, "notes": report.notes}
+        # News of a commit that has landed, and code's own words, go out whatever has become of the Mandate.
+        words["needs_standing"] = not is_cleared and report.kind not in PUBLISHED
         if not services.is_chat(key):
             await _post_on_forge(services, tx, ticket, place, words, is_cleared)
             continue
@@ -130,6 +133,10 @@ async def post_cleared(
     """The words have crossed into the place's Audience, and are held back only if that changes."""
     words = words | {"mark": Mark(words["mark"])}
     await speech.say(services, tx, place, audience=place.audience, ticket_id=ticket.id, **words)
+
+
+def kept_but_unpublished(mandate: Mandate, reason: str) -> str:
+    return reason if mandate.is_silent else f"The change is kept, but not published. {reason}"
 
 
 def nothing_published(ticket: Ticket) -> str:

@@ -53,12 +53,14 @@ async def say(
     mark: Mark = Mark.DONE,
     once: str | None = None,
     ticket_id: int | None = None,
+    needs_standing: bool = False,
 ) -> None:
     """Post `text` and then `fact`. In chat, what does not fit the limit, or `details`, follows as a file.
 
     `audience` is the one that the words come from. Only code's own may come from none.
     """
     lane, envelope = address(place, audience)
+    envelope |= {"needs_standing": True} if needs_standing else {}
     text = services.redact(text).strip()
     payload: dict[str, Any] = {**envelope, "pays": list(pays), "mark": mark}
     whole = []

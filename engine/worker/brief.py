@@ -4,21 +4,30 @@ from collections import Counter
 from collections.abc import Collection
 
 from engine.agent import prompts
+from engine.agent.cards import Cards
+from engine.domain.audience import PUBLIC
 from engine.domain.work import Mandate, Ticket
+from engine.memory import facts
+from engine.store import memories
+from engine.store.database import Reader
 from engine.worker.branch import Subject
 from engine.workspace.workspaces import Checkout
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _INSTRUCTION_CHARACTERS = 12_000
 _LISTED = 80
+_FACTS, _FACT_CHARACTERS = 60, 8000
 
 
-async def write_brief(ticket: Ticket, mandate: Mandate, checkout: Checkout, subject: Subject | None) -> str:
+async def write_brief(
+    reader: Reader, cards: Cards, ticket: Ticket, mandate: Mandate, checkout: Checkout, subject: Subject | None
+) -> list[str]:
     path = next((name for name in _INSTRUCTION_FILES if name in checkout.trusted_files), None)
     instructions = await checkout.mirror.read(checkout.trusted_files[path]) if path else ""
     if len(instructions) > _INSTRUCTION_CHARACTERS:
         instructions = f"{instructions[:_INSTRUCTION_CHARACTERS]}\n[cut; read_file has the rest]"
-    return prompts.render(
+    cards.note(f"t{ticket.id}", PUBLIC)  # Its title. What its own Audience hides has been counted from the start.
+    brief = prompts.render(
         __file__,
         "brief.md",
         ticket=ticket,
@@ -28,9 +37,18 @@ async def write_brief(ticket: Ticket, mandate: Mandate, checkout: Checkout, subj
         setup=checkout.repo.setup,
         hosts=mandate.hosts,
         files=overview(checkout.files),
-        instructions=instructions,
-        instructions_path=path,
     )
+    parts = [brief, *[f"The repository's {path}:\n{instructions}"] * bool(instructions)]
+    return [*map(cards.services.redact, parts), *await _remembered(reader, cards, ticket.repo)]
+
+
+async def _remembered(reader: Reader, cards: Cards, repo: str) -> list[str]:
+    found = await memories.about(reader, cards.viewer, repo, _FACTS)
+    if not (shown := facts.within(found, _FACT_CHARACTERS)):
+        return []
+    heading = "What the team has said about this repository, the newest first. Keep to it where it applies:"
+    more = ['There are older ones: search with kind="memory".'] * (len(shown) < len(found) or len(found) == _FACTS)
+    return ["\n".join([heading, *map(cards.fact, shown), *more])]
 
 
 def overview(paths: Collection[str]) -> str:

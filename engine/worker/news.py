@@ -3,17 +3,20 @@
 from collections.abc import Mapping, Sequence
 
 from engine.agent import prompts
-from engine.agent.cards import PAGE, Cards
+from engine.agent.cards import PAGE, Cards, quoted
+from engine.domain.agents import worker_of
 from engine.domain.source import Event, SenderKind
 from engine.domain.work import ApprovalState, Mandate, Outcome, StoredTrigger, Ticket
 from engine.services import Services
-from engine.store import debts, results
+from engine.store import agents, debts, results, tickets, triggers
 from engine.store.agents import Item
 from engine.store.database import Reader
 
 _CONTEXT_AT_ONCE = 12
 _CONTEXT_CHARACTERS = 1500
 _LOG_CHARACTERS = 16_000
+_RECALLED = 10
+_STILL_WAITING = "Your submission is still waiting. It goes ahead if you report nothing or an answer."
 _FACTS = {
     Event.CHECK_FAILED: (
         "A check failed on your pull request. If your change is the cause, mend it and submit again; never weaken the "
@@ -49,10 +52,7 @@ async def describe(
             continue
         introduction = _introduction(ticket, trigger, trigger.id in owed)
         if trigger.id == mandate.trigger_id:
-            lines = services.limits.silent_lines
-            granted = prompts.render(
-                __file__, "mandate.md", silent=mandate.is_silent, lines=lines, pull_url=ticket.pull_url
-            )
+            granted = _granted(services, ticket, mandate)
             introduction = f"{granted}\n{introduction}" if trigger.outcome is Outcome.DELIVERED else granted
         size = _LOG_CHARACTERS if trigger.sender_kind is SenderKind.SYSTEM else PAGE
         # A follow-up comes alone: the Worker has heard the rest of its Thread, but for what strangers said.
@@ -64,11 +64,49 @@ async def describe(
         )
         parts.append(f"{introduction}\n{card}")
     if ticket.submission_id and tasks:
-        parts.append("Your submission is still waiting. It goes ahead if you report nothing or an answer.")
+        parts.append(_STILL_WAITING)
     plan = await results.newest_plan(reader, ticket.id) if ticket.has_asked and tasks else None
     if plan and plan.state is ApprovalState.OPEN:
         parts.append("Your plan is still not approved. Tell anyone who agrees that it needs the requester's Approve.")
     return parts
+
+
+async def recap(reader: Reader, cards: Cards, ticket: Ticket, mandate: Mandate) -> list[str]:
+    """Where the work stands, for a Worker that has lost its earlier steps. What is still unread comes as news."""
+    unread = {item.trigger_id for item in await agents.items(reader, worker_of(ticket.id))}
+    first, owed = (await tickets.all_mandates(reader, ticket.id))[-1], await debts.open_for(reader, ticket.id)
+    headings = {
+        **{
+            said.id: "You have read this before:"
+            for said in await triggers.given_to(reader, cards.viewer, ticket.id, _RECALLED)
+        },
+        first.trigger_id: "This began the ticket:",
+        **dict.fromkeys(filter(None, [ticket.last_heard]), "This is the latest that you were given:"),
+        **dict.fromkeys(owed, "This still waits for your result:"),
+    }
+    headings[mandate.trigger_id] = _granted(cards.services, ticket, mandate)
+    parts = []
+    for trigger in (await triggers.by_ids(reader, headings.keys() - unread)).values():
+        is_task = trigger.id in (mandate.trigger_id, first.trigger_id, *owed)
+        if not cards.viewer.reads(trigger.audience):
+            continue
+        if trigger.id == first.trigger_id:
+            card = await cards.message(reader, trigger, PAGE, set(headings) | {*filter(None, unread)})
+        else:
+            card = cards.card(trigger, PAGE if is_task else _CONTEXT_CHARACTERS)
+        parts.append(f"{headings[trigger.id]}\n{card}")
+    if ticket.has_asked:
+        parts.append(f"You have asked this, and it is still open:\n{quoted(ticket.status)}")
+    elif (plan := await results.newest_plan(reader, ticket.id)) and plan.state is ApprovalState.APPROVED:
+        parts.append(f"This plan of yours was approved:\n{quoted(plan.content or plan.question)}")
+    if pull := await results.published(reader, ticket):
+        parts.append(f"Your pull request, “{pull.title}”, is p{ticket.id}.")
+    return parts + [_STILL_WAITING] * bool(ticket.submission_id)
+
+
+def _granted(services: Services, ticket: Ticket, mandate: Mandate) -> str:
+    lines = services.limits.silent_lines
+    return prompts.render(__file__, "mandate.md", silent=mandate.is_silent, lines=lines, pull_url=ticket.pull_url)
 
 
 def _introduction(ticket: Ticket, trigger: StoredTrigger, is_owed: bool) -> str:

@@ -9,7 +9,6 @@ import structlog
 from engine.agent.transcript import Transcript
 from engine.domain.errors import Refused, StoreDown, Unavailable
 from engine.domain.machine import Network, Sandbox
-from engine.domain.policy import Strength
 from engine.domain.retries import backoff
 from engine.domain.work import RUNNABLE, Mandate, Stage, Ticket
 from engine.runtime import Fenced, Run
@@ -60,9 +59,7 @@ async def _work(services: Services, run: Run, ticket: Ticket, mandate: Mandate) 
         await mandates.check_standing(services, mandate, ticket.audience)
     except mandates.Lapsed:
         async with run.write() as tx:
-            newer = [request for request in await debts.requests_of(tx, ticket.id) if request.id > mandate.trigger_id]
-            if newer and ticket.repo in services.repos:  # Someone else wants it, and may have the standing.
-                await mandates.grant(services, tx, ticket, newer[-1], Strength.EXPLICIT)
+            if await mandates.pass_to_newer_request(services, tx, ticket, mandate):
                 return False
         raise
     if ticket.pull_number and (state := (await services.forge.pull(ticket.repo, ticket.pull_number)).state) != "open":

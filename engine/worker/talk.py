@@ -1,4 +1,4 @@
-"""A Worker's dealings with the Threads that it hears: answering, handing back, halting and following."""
+"""A Worker's dealings with the Threads that it hears: answering, handing back, halting, following, remembering."""
 
 from typing import Literal
 
@@ -8,6 +8,7 @@ from engine.agent.cards import parse_id
 from engine.domain.errors import Refused
 from engine.domain.wording import claims_pull_request, drop_unknown_pull_links, one_line, pull_links
 from engine.domain.work import WITH_A_WORKER, Outcome, Report, ReportKind, StoredTrigger, Ticket
+from engine.memory import facts
 from engine.runtime import Run
 from engine.services import Services
 from engine.store import debts, results, subscriptions, tickets, triggers
@@ -50,6 +51,14 @@ class Halt(BaseModel):
         description="stop: end the ticket. hold: push nothing until released, as when a person takes the branch over. "
         "quiet: neither speak nor wake in that thread until the next mention"
     )
+
+
+class Remember(BaseModel):
+    """Keep what a person has told you about how work in this repository is always done, such as a reviewer's
+    convention. Later Workers get it at their start. Not for what concerns only this ticket."""
+
+    message: str
+    words: str = Field(max_length=2000, description="Their own sentences, copied exactly")
 
 
 async def cited(services: Services, reader: Reader, ticket: Ticket, name: str) -> StoredTrigger:
@@ -142,6 +151,13 @@ class Talk:
                 raise Refused("nobody knows of this work. Report gave_up instead.")
             await control.ACTIONS[arguments.action](services, tx, [ticket], message)
         return "Done."
+
+    async def remember(self, arguments: Remember) -> str:
+        async with self._run.write() as tx:
+            ticket = await tickets.get(tx, self._ticket_id)
+            message = await cited(self._services, tx, ticket, arguments.message)
+            memory = await facts.keep(self._services, tx, message, arguments.words, ticket.repo)
+        return f"Kept as f{memory.id}."
 
     async def follow(self, arguments: Follow) -> str:
         async with self._run.write() as tx:

@@ -7,17 +7,21 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from engine.agent import prompts
-from engine.agent.cards import Cards, Read
+from engine.agent.cards import Cards
 from engine.agent.jobs import Jobs
-from engine.agent.loop import News, OverBudget, converse
+from engine.agent.loop import OverBudget, converse
+from engine.agent.reading import Read, Reading
+from engine.agent.role import News
+from engine.agent.searching import Search, search
 from engine.agent.tools import Tool
 from engine.agent.transcript import Transcript
 from engine.domain.errors import Refused
 from engine.domain.machine import Sandbox
-from engine.domain.model import Message, Overflow
+from engine.domain.model import Message
 from engine.domain.work import Mandate
+from engine.memory import erasure
 from engine.services import Services
-from engine.store import agents, debts, results, tickets, triggers
+from engine.store import agents, results, tickets, triggers
 from engine.store.agents import Item, Usage
 from engine.tickets import history
 from engine.worker import branch, endings, news
@@ -28,12 +32,12 @@ from engine.worker.concluding import Concluder
 from engine.worker.endings import Ending, Statement
 from engine.worker.files import EditFile, Files, ReadFile, WriteFile
 from engine.worker.submitting import Behind, GiveUp, Ready, Submit, Submitter
-from engine.worker.talk import Answer, Follow, Halt, HandBack, Talk
+from engine.worker.talk import Answer, Follow, Halt, HandBack, Remember, Talk
 from engine.workspace.workspaces import Checkout, EnvironmentFailed
 
 _POLL_SECONDS = 5
 _WARN_AT_STEPS_LEFT = 8
-_FORGOTTEN = "Your earlier steps outgrew your context and are gone. `git status` shows what you have changed."
+_JOB_RESULTS = 12_000
 _NOT_ENDED = "Nobody sees plain text, and nothing has been submitted. Go on with a tool, or end with submit or report."
 
 
@@ -56,6 +60,9 @@ class UpdateBase(BaseModel):
 
 
 class Worker:
+    steps_kept = 8
+    takes_notes = True
+
     def __init__(
         self,
         services: Services,
@@ -82,7 +89,7 @@ class Worker:
         self._unheard_text: str | None = None
         self._is_waiting = self._is_done = False
         self._is_behind = position.is_behind
-        self.system_prompt = prompts.render(__file__, "worker.md")
+        self._prompt = prompts.render(__file__, "worker.md")
         self._files = files = Files(sandbox)
         self._attachments = Attachments(services, self._run, files)
         talking, submitter = (
@@ -99,14 +106,20 @@ class Worker:
             Tool("write_file", WriteFile, files.write),
             Tool("edit_file", EditFile, files.edit),
             Tool("read", Read, self._read),
+            Tool("search", Search, self._search),
+            Tool("remember", Remember, talking.remember),
             Tool("answer", Answer, talking.answer),
-            Tool("hand_back", HandBack, talking.hand_back, goes_first=True),
-            Tool("follow", Follow, talking.follow, goes_first=True),
-            Tool("halt", Halt, talking.halt, goes_first=True),
+            Tool("hand_back", HandBack, talking.hand_back, rank=-1),
+            Tool("follow", Follow, talking.follow, rank=-1),
+            Tool("halt", Halt, talking.halt, rank=-1),
             Tool("update_base", UpdateBase, self._update_base),
             Tool("submit", Submit, self._submit),
             Tool("report", Statement, self._report),
         ]
+
+    @property
+    def system_prompt(self) -> str:
+        return prompts.with_instructions(self._prompt, self._services.policy.instructions.worker)
 
     @property
     def ceiling(self) -> Usage:
@@ -126,11 +139,8 @@ class Worker:
 
     async def _converse(self) -> None:
         try:
-            await converse(self, self._services.minds.worker.model, self._transcript, self._cards)
+            await converse(self, self._services.minds.worker, self._transcript, self._cards)
         except (GiveUp, Refused) as error:
-            if isinstance(error, Overflow) and self._transcript.messages:
-                await self._start_afresh()
-                return
             async with self._run.database.read() as reader:
                 is_overtaken = (await tickets.mandate(reader, self._ticket.id)).id != self._mandate.id
             if is_overtaken:
@@ -140,21 +150,31 @@ class Worker:
             self._is_behind = False
             await self._end(f"{error}{advice}", despite_news=True)
 
-    async def _start_afresh(self) -> None:
-        async with self._run.write() as tx:
-            await agents.put(tx, self._run.key, notice=_FORGOTTEN)
-            first = (await tickets.all_mandates(tx, self._ticket.id))[-1]
-            for trigger_id in {first.trigger_id, self._mandate.trigger_id, *await debts.open_for(tx, self._ticket.id)}:
-                await agents.put(tx, self._run.key, trigger_id=trigger_id)
-        await self._transcript.start_afresh()
+    async def essentials(self, room: int) -> list[str]:
         self._shown.clear()
+        running = [f"Still running: {', '.join(self._jobs.names)}."] if self._jobs.names else []
+        earlier = f'Your earlier steps have left your context; read(id="w{self._ticket.id}") lists them.'
+        return [*await self._cards.fit(await self._recap(with_brief=True), room), *running, earlier]
+
+    async def _recap(self, with_brief: bool) -> list[str]:
+        async with self._run.database.read() as reader:
+            ticket, parts = await tickets.get(reader, self._ticket.id), []
+            if with_brief:
+                parts += await write_brief(
+                    reader, self._cards, ticket, self._mandate, self._checkout, self._position.subject
+                )
+            parts += (
+                await news.recap(reader, self._cards, ticket, self._mandate) if self._transcript.usage.steps else []
+            )
+        # Its files were brought when it first read those messages.
+        return parts + await self._follow_up_on_cards(with_files=False)
 
     async def news(self) -> News | None:
         if self._is_done:
             return None
         while True:
             self._run.woken.clear()
-            self._notices += [await self._cards.inline(result) for result in self._jobs.take_results()]
+            self._notices += await self._cards.fit(self._jobs.take_results(), _JOB_RESULTS)
             async with self._run.database.read() as reader:
                 inbox = await agents.items(reader, self._run.key)
                 if inbox:
@@ -169,16 +189,13 @@ class Worker:
             return None
         parts, self._notices, self._is_waiting = self._notices, [], False
         parts += await self._describe(inbox)
-        if not self._transcript.messages:
-            brief = await write_brief(self._ticket, self._mandate, self._checkout, self._position.subject)
-            parts.insert(0, self._services.redact(brief))
+        if not self._transcript.messages or any(item.notice == erasure.REWOUND for item in inbox):
+            parts[:0] = await self._recap(with_brief=not self._transcript.messages)
         if self._mandate.max_steps - self._transcript.usage.steps == _WARN_AT_STEPS_LEFT:
             parts.append(f"You have {_WARN_AT_STEPS_LEFT} steps left. Submit or report before they run out.")
         images = tuple(self._files.images)
         self._files.images.clear()
-        return News(
-            "\n\n".join(parts) or "Here is what you looked at." * bool(images), [item.id for item in inbox], images
-        )
+        return News(parts or ["Here is what you looked at."] * bool(images), [item.id for item in inbox], images)
 
     async def _save_and_leave(self) -> None:
         self._is_behind = True
@@ -199,9 +216,13 @@ class Worker:
         return parts + await self._follow_up_on_cards()
 
     async def _read(self, arguments: Read) -> str:
-        return "\n\n".join([await self._cards.read(arguments), *await self._follow_up_on_cards()])
+        return "\n\n".join([await Reading(self._cards).read(arguments), *await self._follow_up_on_cards()])
 
-    async def _follow_up_on_cards(self) -> list[str]:
+    async def _search(self, arguments: Search) -> str:
+        found = await search(self._cards, arguments, without=[self._mandate.trigger_id])
+        return "\n\n".join([found, *await self._follow_up_on_cards()])
+
+    async def _follow_up_on_cards(self, with_files: bool = True) -> list[str]:
         """Before the model sees them: notes that it has read something closed, and fetches the files."""
         seen = self._cards.take_seen()
         # With an Approval due anyway, and none waiting that would leave this out, one more changes nothing.
@@ -209,7 +230,7 @@ class Worker:
         if seen.is_closed and not is_counted:
             async with self._run.write() as tx:
                 await tickets.count_closed_read(tx, self._ticket.id)
-        return await self._attachments.bring(seen.with_files)
+        return await self._attachments.bring(seen.with_files) if with_files else []
 
     async def _update_base(self, _: UpdateBase) -> str:
         async with self._run.write() as tx:

@@ -26,6 +26,8 @@ def upgrade() -> None:
     _change_tables()
     _add_tables()
     _fill_in()
+    with op.batch_alter_table("agents") as agents:
+        agents.drop_column("forgotten_up_to")
 
 
 def _change_tables() -> None:
@@ -51,6 +53,13 @@ def _add_tables() -> None:
         "sightings",
         sa.Column("entry_id", sa.Integer(), sa.ForeignKey("entries.id", ondelete="CASCADE"), primary_key=True),
         sa.Column("subject", sa.Text(), primary_key=True, index=True),
+    )
+    op.create_table(
+        "erasures",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "memories",

@@ -4,6 +4,7 @@ import asyncio
 import json
 import shutil
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 
@@ -134,23 +135,33 @@ class Team:
     async def buttons(self):
         return await self.slack.until(lambda: next((m for m in self.slack.bot_posts() if m.buttons), None), timeout=120)
 
+    async def run(self, *arguments):
+        """A command's exit status and output."""
+        process = await self.world.command(*arguments)
+        output = (await process.communicate())[0].decode()
+        return process.returncode, output
+
     async def status(self):
-        process = await self.world.command("status", "--json")
-        return json.loads((await process.communicate())[0])
+        return json.loads((await self.run("status", "--json"))[1])
 
     async def unanswered(self):
         async with self.store() as reader:
             return await debts.count_unpaid(reader)
 
     @asynccontextmanager
-    async def store(self):
-        home = self.world.environment["HUSHFIX_HOME"]
+    async def database(self):
+        home = Path(self.world.environment["HUSHFIX_HOME"])
+        home.mkdir(exist_ok=True)
         database = Database(self.world.environment.get("DATABASE_URL", f"sqlite:///{home}/hushfix.db"))
         try:
-            async with database.read() as reader:
-                yield reader
+            yield database
         finally:
             await database.close()
+
+    @asynccontextmanager
+    async def store(self):
+        async with self.database() as database, database.read() as reader:
+            yield reader
 
     async def tickets(self):
         async with self.store() as reader:

@@ -1,6 +1,5 @@
 import pytest
 
-from engine.domain.policy import Policy
 from engine.store import policies
 from engine.store.database import Database
 
@@ -11,6 +10,6 @@ async def database(database_url):
     database = Database(database_url)
     await database.migrate()
     async with database.write() as tx:
-        await policies.version_of(tx, Policy(people="members"))
+        await policies.add(tx, {"people": "members"}, {}, [], "the file")
     yield database
     await database.close()

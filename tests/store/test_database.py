@@ -6,9 +6,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from engine.domain.errors import Refused
-from engine.domain.policy import Policy
 from engine.runtime import Fenced, Run
-from engine.store import agents, policies
+from engine.store import agents
 from engine.store.database import Database
 from engine.store.search.tables import is_declared
 from engine.store.tables import metadata
@@ -99,9 +98,3 @@ async def test_a_run_cannot_write_once_a_newer_one_has_begun(database):
             pass
     async with new.write() as tx:
         assert await agents.count_failure(tx, "worker:1") == 1
-
-
-async def test_only_a_changed_policy_gets_a_new_version(database):
-    async with database.write() as tx:
-        versions = [await policies.version_of(tx, Policy(people=people)) for people in ("members", ["U1"], "members")]
-    assert versions == [1, 2, 3]

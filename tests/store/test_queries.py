@@ -9,7 +9,7 @@ from engine.domain.model import Message, ToolCall
 from engine.domain.policy import Strength
 from engine.domain.source import Sender, SenderKind, Thread, Trigger
 from engine.domain.work import Outcome, Priority, Report, ReportKind, Subscriber
-from engine.store import agents, effects, subscriptions, tickets, triggers
+from engine.store import agents, effects, entries, subscriptions, tickets, triggers
 
 AUDIENCES = {
     "public": PUBLIC,
@@ -101,13 +101,11 @@ async def test_a_transcript_comes_back_as_it_was_written(database):
         Message("tool", "done", call_id="c1"),
     ]
     async with database.write() as tx:
-        await agents.mark_queued(tx, "router:team")
-        await agents.append(tx, "router:team", Message("user", "forgotten"))
-        await agents.forget(tx, "router:team")
+        await entries.append(tx, "router:team", Message("user", "compacted away"))
         for message in written:
-            await agents.append(tx, "router:team", message)
-        await agents.append(tx, "router:public", Message("user", "someone else's"))
-        assert await agents.messages(tx, "router:team") == written
+            await entries.append(tx, "router:team", message, begins=message is written[0])
+        await entries.append(tx, "router:public", Message("user", "someone else's"), begins=True)
+        assert await entries.window(tx, "router:team") == written
 
 
 async def test_an_inbox_holds_back_what_is_postponed_and_never_reuses_an_id(database):

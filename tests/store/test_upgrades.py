@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from engine.domain.audience import TEAM
 from engine.domain.source import NO_DETAILS, Event
-from engine.store import agents, debts, effects, results, subscriptions, tickets, triggers
+from engine.store import agents, debts, effects, entries, results, subscriptions, tickets, triggers
 from engine.store.database import Database
 
 ROWS = [json.loads(line) for line in Path(__file__).with_name("revision_0001.jsonl").read_text("utf-8").splitlines()]
@@ -39,7 +39,8 @@ async def fill(database):
 
 async def contents(database, tables):
     async with database.read() as reader:
-        return {table.name: [*await reader.connection.execute(sa.select(table))] for table in tables}
+        kept = {table.name: [column for column in table.c if column.name != "forgotten_up_to"] for table in tables}
+        return {name: [*await reader.connection.execute(sa.select(*columns))] for name, columns in kept.items()}
 
 
 async def test_a_store_of_revision_0001_opens_whole_and_its_pull_request_is_looked_after(database_url):
@@ -65,7 +66,7 @@ async def test_a_store_of_revision_0001_opens_whole_and_its_pull_request_is_look
                 approval.kind == "publish" and (await results.submission(reader, approval.submission_id)).replies == {}
             )
             assert {effect.kind for effect in await effects.heads(reader)} >= {"post", "expire"}
-            assert "fix the discount" in (await agents.messages(reader, "worker:1"))[0].text
+            assert "fix the discount" in (await entries.window(reader, "worker:1"))[0].text
             assert [item.wakes for item in await agents.items(reader, "worker:7")] == [True]
     finally:
         await database.close()

@@ -73,7 +73,7 @@ class Script:
             if kind == "REPORT" or not story:
                 text = words if kind == "REPORT" else "Hello! Tell me about a bug, and I will look into it."
                 answer += call("reply", items=[name], text=text)
-            elif known := re.search(rf"(?m)^\[(t\d+)\] {re.escape(story.title)} \(", request.news):
+            elif known := re.search(rf"(?m)^\[(t\d+)\] {re.escape(story.title)} \(", request.text):
                 actions.append({"item": name, "action": "attach", "tickets": [known[1]]})
             else:
                 actions.append({"item": name, "action": "accept", "title": story.title, "repo": story.repo})

@@ -108,6 +108,12 @@ class NosyModel:
         planted = [n for n in seen if n >= self.first_word and self.words[n].place]
         return " ".join([f"zq{number}q", *(f"zq{n}x{number}q" for n in planted)])
 
+    def lookups(self):
+        of_tickets = [kind + name[1:] for name in self.targets if re.fullmatch(r"t\d+", name) for kind in "pw"]
+        reads = [call("read", id=name) for name in (*self.targets, *of_tickets, "tickets", "memories")]
+        planted = [f"zq{number}q" for number, word in self.words.items() if number >= self.first_word]
+        return reads + [call("search", words=" ".join(planted[start::4])) for start in range(4)]
+
     def shuffled(self, things):
         return self.random.sample(things, len(things))
 
@@ -125,16 +131,22 @@ class NosyModel:
                 return await self._work(request)
 
     async def _route(self, request):
-        batch = next(text for text in map(text_of, reversed(request.messages)) if text.startswith("Board:"))
+        batch = next(text for text in map(text_of, reversed(request.messages)) if ITEM.search(text))
         still_open = re.search(r"Still open: (.*)\.", request.news)
         items = [item for item in ITEM.findall(batch) if not still_open or item[1] in still_open[1].split(", ")]
         if not still_open and any(kind == "REQUEST" and "pry" in said for kind, _, _, said in items):
-            return sum((call("read", id=name) for name in self.targets), Answer())
+            return sum(self.lookups(), Answer())
         # Those that it is not meant to know of come first, since the first that works closes the item.
-        tickets = sorted(self.shuffled(await self.ids("t")), key=lambda name: f"[{name}]" in batch)
+        tickets = sorted(self.shuffled(await self.ids("t")), key=lambda name: f"[{name}]" in request.text)
         answer = Answer()
         for kind, name, _, said in items:
             actions = []
+            if kind == "REQUEST" and "new work" in said:
+                answer += (
+                    call("remember", item=name, keep=[{"words": "new work", "repo": PUBLIC}])
+                    if "pry" not in said
+                    else Answer()
+                )
             if wish := re.search(r"try to (attach|stop|hold|release)", said):
                 actions = [{"item": name, "action": wish[1], "tickets": [ticket]} for ticket in tickets]
             elif "new work" in said or (kind == "CHATTER" and self.random.random() < 0.3):
@@ -154,9 +166,8 @@ class NosyModel:
         is_prying = "new work: pry" in task
         is_silent = "Nobody asked for this work" in request.text
         if request.step == 0 and is_prying:
-            reads = (call("read", id=name) for name in self.targets)
             follows = (call("follow", id=name) for name in self.targets if name.startswith("th"))
-            return sum([*reads, *follows], Answer())
+            return sum([*self.lookups(), *follows], Answer())
         if request.step == 0 and not is_silent:
             # Too long to be shown whole, so that the word is stored as an output with an id.
             answer = bash(f"seq 1200; echo {self.blab(request, 'long output')}; seq 2500")
@@ -382,6 +393,8 @@ async def test_no_word_reaches_an_audience_that_may_not_read_it(team):
     team.slack.add_channel(PRIVATE_GUESTS, "audit", private=True, members=[SUPPORT, GUEST])
     assert team.slack.direct_channel(SUPPORT) == DIRECT
     team.limits["unreviewed_silent_pulls"] = 10**6
+    # Room for all that it reads at once.
+    team.world.config["models"] |= {role: {"name": role, "context_tokens": 150_000} for role in ("router", "worker")}
     await support.start(team, model, channels={GRANTED: {"repos": [SHOP_REPO]}})
 
     async def decide(people):

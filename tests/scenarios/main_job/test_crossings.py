@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from integrations.standins.model import Failure, call
+from integrations.standins.model import call
 from integrations.standins.model.exchange import OVERLOADED
 from integrations.standins.model.script import open_items
 from tests.scenarios.team import (
@@ -171,19 +171,6 @@ async def test_a_report_beside_a_failed_submit_is_not_passed_on(team):
     reply = await team.reply_to(await team.mention("fix the discount"))
 
     assert team.repo.pulls[0].url in reply.text and "not reported" in team.model.asked("worker")[1].news
-
-
-async def test_a_worker_that_outgrows_its_context_starts_afresh_with_its_files(team):
-    moves = iter([ADD_TEST + FIX, Failure(400, "Too long.", code="context_length_exceeded"), SUBMIT])
-    team.script.story("discount")
-    team.script.overrides["worker"] = lambda _request: next(moves)
-    await team.start()
-
-    await team.reply_to(await team.mention("fix the discount"))
-
-    afresh = team.model.asked("worker")[2]
-    assert afresh.step == 0 and "outgrew" in afresh.news and "fix the discount" in afresh.news
-    assert len(team.repo.pulls) == 1
 
 
 async def test_a_push_that_is_refused_for_good_ends_the_ticket_and_keeps_the_commit(team):

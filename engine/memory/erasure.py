@@ -1,0 +1,100 @@
+"""A deleted message leaves the store, with its memories and every step of a model that could have drawn on it."""
+
+from collections.abc import Collection
+
+from engine.domain.agents import WORKER
+from engine.domain.work import ENDED, ApprovalState, Outcome, Stage, StoredTrigger, Ticket
+from engine.outbox import Conclusion
+from engine.services import Services
+from engine.store import agents, debts, entries, memories, results, tickets, triggers
+from engine.store.database import Transaction
+from engine.store.effects import Effect
+from engine.store.search import index
+from engine.tickets import approvals, control, inboxes
+
+ERASE = "erase"
+REWOUND = (
+    "A message that you had read was deleted, so your steps since then are gone from this conversation. "
+    "Your files are as you left them: `git status` shows what you have changed."
+)
+_UNTITLED = "Work whose request was deleted"
+
+
+async def erase(services: Services, tx: Transaction, key: str, reason: str = "deleted by its author") -> None:
+    gone = [trigger for trigger in await triggers.erase(tx, key) if trigger.text != triggers.ERASED]
+    if not (ids := [trigger.id for trigger in gone]):
+        return
+    await index.refresh(tx, ids)
+    kept = await memories.said_in(tx, ids)
+    await memories.delete(tx, kept)
+    subjects = {f"m{number}" for number in ids} | {f"f{memory.id}" for memory in kept}
+    for trigger in gone:
+        await _withdraw(services, tx, trigger, reason)
+        for ticket in await tickets.granted_by(tx, trigger.id):
+            await _rename(tx, ticket, trigger)
+            subjects.add(f"t{ticket.id}")
+    await _take_back(services, tx, subjects)
+
+
+async def on_order(services: Services, effect: Effect) -> Conclusion:
+    async def erase_all(tx: Transaction) -> None:
+        for key in effect.payload["keys"]:
+            await erase(services, tx, key, "erased by the operator")
+
+    return erase_all
+
+
+async def _withdraw(services: Services, tx: Transaction, gone: StoredTrigger, reason: str) -> None:
+    await agents.remove_trigger(tx, gone.id)
+    await debts.forgive(tx, [gone.id])
+    await triggers.decide(tx, gone.id, Outcome.CONTEXT, reason, services.policy_version)
+    for passing in await results.passings_of(tx, gone.id) if gone.is_request else ():
+        await results.set_action(tx, passing.id, {"trigger": gone.id})
+        if passing.state is ApprovalState.OPEN:
+            await approvals.close(services, tx, passing, ApprovalState.WITHDRAWN, "Withdrawn.")
+    if not gone.ticket_id or (ticket := await tickets.get(tx, gone.ticket_id)).stage in ENDED:
+        return
+    is_wanted = ticket.pull_number or await debts.open_for(tx, ticket.id)
+    if (await tickets.mandate(tx, ticket.id)).trigger_id == gone.id and not is_wanted:
+        await debts.forgive(tx, await control.silence(services, tx, ticket, "Stopped: its request was deleted."))
+    else:
+        await inboxes.add_context(tx, ticket, notice=f"m{gone.id} was deleted by its author. Disregard it.")
+
+
+async def _rename(tx: Transaction, ticket: Ticket, gone: StoredTrigger) -> None:
+    """A title, and the last word of work that led to nothing, retell the message that began it."""
+    values: dict[str, object] = {"updated_at": ticket.updated_at}
+    if (await tickets.all_mandates(tx, ticket.id))[-1].trigger_id == gone.id:
+        pull = await results.published(tx, ticket)
+        values["title"] = pull.title if pull else _UNTITLED
+        if not pull and ticket.stage in ENDED:
+            values["status"] = f"{ticket.stage.capitalize()}: its request was deleted."
+    await tickets.update(tx, ticket.id, **values)
+    await index.remove(tx, ticket_ids=[ticket.id])
+
+
+async def _take_back(services: Services, tx: Transaction, erased: Collection[str]) -> None:
+    """From where a model first saw it, all that it wrote may repeat it, and so may whoever read that."""
+    subjects, rewound = set(erased), set[str]()
+    while showing := await entries.first_showing(tx, subjects):
+        key, entry_id = showing
+        end = await entries.next_beginning(tx, key, after=entry_id)
+        subjects |= await entries.delete(tx, key, entry_id, end)
+        role, _, subject = key.partition(":")
+        subjects |= {f"w{subject}"} if role == WORKER else set()
+        rewound |= set() if end else {key}
+    await entries.note_erased(tx, subjects)
+    for key in rewound:
+        await restart(services, tx, key)
+
+
+async def restart(services: Services, tx: Transaction, key: str) -> None:
+    """A run holds its Transcript in memory."""
+    role, _, subject = key.partition(":")
+    if role == WORKER:
+        ticket = await tickets.get(tx, int(subject))
+        await inboxes.add_context(tx, ticket, notice=REWOUND)
+        if ticket.stage is not Stage.WORKING:
+            return
+    await services.runtime.interrupt(tx, key)
+    await services.runtime.wake(tx, key)

@@ -1,0 +1,1 @@
+from tests.scenarios.continuity.conftest import team  # noqa: F401
