@@ -99,7 +99,8 @@ class _Fts5:
         periods = periods_over(span.since, span.until) if span.is_narrowed else []
         values: list[object] = [span.since, span.until]
         for lookup in lookups:
-            values += _expression(lookup, periods, " AND ", " OR "), lookup.limit
+            is_worth_narrowing = lookup.expected > lookup.limit
+            values += _expression(lookup, periods if is_worth_narrowing else [], " AND ", " OR "), lookup.limit
         found = await reader.connection.exec_driver_sql(self._statement(len(lookups)), tuple(values))
         flat = [json.loads(f"[{numbers or ''}]") for numbers in found.one()]
         return [dict(zip(numbers[::2], numbers[1::2], strict=True)) for numbers in flat]
