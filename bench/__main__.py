@@ -13,6 +13,7 @@ from bench import measures
 from bench.follow_ups import follow_ups
 from bench.meter import MeteredGitHub
 from bench.polling import MOST_SAMPLES, PULLS, SHORTEST_WINDOW, TOKEN_CHANGES_AN_HOUR, Polling
+from bench.recall import Recall, store_a_year
 from bench.stopping import stop_to_last_process
 from bench.subjects import add_repo, bare_bolt, hushfix
 from integrations.standins.model.script import Script
@@ -45,6 +46,7 @@ class Bench:
         self._postgres = stack.enter_context(running_postgres())
         self._seed: int = options.seed
         self._scale: float = options.scale
+        self._histories: list[int] = options.triggers or [100_000, 1_000_000]
         self._window: float = options.window
         self._pushes_base: bool = options.base_push
 
@@ -116,6 +118,37 @@ class Bench:
             processes = min(stop.processes for stop in stops)
             row(database, len(times), processes, f"{statistics.median(times):.0f}", f"{max(times):.0f}")
 
+    async def recall(self) -> None:
+        waits, sizes = [], []
+        for triggers, database in itertools.product(self._histories, DATABASES):
+            script = Script()
+            async with hushfix(self._url(database), TRANSPORTS[0], script) as world:
+                indexing = await store_a_year(world, triggers, self._seed)
+                recall = Recall(world, script, self._seed)
+                await recall.start()
+                traffic = await recall.traffic(self._count(300))
+                await recall.lookups(self._count(100))
+            times = [f"{time:.1f}" for tool in ("search", "read") for time in milliseconds(recall.waits[tool])]
+            waits.append([f"{triggers:,}", database, f"{indexing:.0f}", *times])
+            mean, share = statistics.mean(traffic.tokens), statistics.mean(traffic.repeated)
+            sizes.append(
+                [
+                    f"{triggers:,}",
+                    database,
+                    len(traffic.tokens),
+                    f"{mean:,.0f}",
+                    f"{max(traffic.tokens):,}",
+                    f"{share:.1%}",
+                ]
+            )
+        columns = ("Indexing, s", "`search` median", "p95", "`read` median", "p95")
+        table("A tool call to the request with its result, ms", "Triggers", "Database", *columns)
+        for cells in waits:
+            row(*cells)
+        table("The Router's requests", "Triggers", "Database", "Requests", "Mean tokens", "Most", "Repeated prefix")
+        for cells in sizes:
+            row(*cells)
+
     async def polling(self) -> None:
         script = Script()
         async with hushfix(None, TRANSPORTS[0], script, MeteredGitHub) as world:
@@ -141,7 +174,7 @@ class Bench:
 
 
 def main() -> None:
-    parts = ("reaction", "intake", "command", "follow-up", "stop", "polling")
+    parts = ("reaction", "intake", "command", "follow-up", "stop", "recall", "polling")
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--only", choices=parts, action="append", help="a measure to take; may be repeated")
     parser.add_argument("--seed", type=int, default=1)
@@ -152,6 +185,7 @@ def main() -> None:
         default=SHORTEST_WINDOW,
         help="the seconds over which polling's requests are counted. They hold one comment and one review",
     )
+    parser.add_argument("--triggers", type=int, action="append", help="a store size for recall; may be repeated")
     parser.add_argument("--base-push", action="store_true", help="after polling, count what a push to the base costs")
     options = parser.parse_args()
     if options.window < SHORTEST_WINDOW:

@@ -12,15 +12,11 @@ async def is_answered_by(services: Services, tx: Transaction, trigger: Trigger) 
     if trigger.sender.kind is not SenderKind.MEMBER or is_to_others:
         return False
     asked = await debts.questioned(tx, trigger.thread.key, trigger.sender.id)
-    await _close(services, tx, asked, Mark.DONE)
+    await debts.forgive(tx, asked)
+    for request in (await triggers.by_ids(tx, asked)).values():
+        await speech.show_mark(services, tx, request, Mark.DONE)
     return bool(asked)
 
 
 async def expire(services: Services, tx: Transaction) -> None:
-    await _close(services, tx, await debts.questioned_before(tx, stages.idle_since(services)), Mark.FAILED)
-
-
-async def _close(services: Services, tx: Transaction, asked: list[int], mark: Mark) -> None:
-    await debts.forgive(tx, asked)
-    for request in (await triggers.by_ids(tx, asked)).values():
-        await speech.show_mark(services, tx, request, mark)
+    await debts.forgive(tx, await debts.questioned_before(tx, stages.idle_since(services)))

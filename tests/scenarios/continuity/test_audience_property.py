@@ -111,7 +111,8 @@ class NosyModel:
     def lookups(self):
         of_tickets = [kind + name[1:] for name in self.targets if re.fullmatch(r"t\d+", name) for kind in "pw"]
         reads = [call("read", id=name) for name in (*self.targets, *of_tickets, "tickets", "memories")]
-        planted = [f"zq{number}q" for number, word in self.words.items() if number >= self.first_word]
+        # In capitals, so that the query itself is no sighting of them.
+        planted = [f"ZQ{number}Q" for number, word in self.words.items() if number >= self.first_word]
         return reads + [call("search", words=" ".join(planted[start::4])) for start in range(4)]
 
     def shuffled(self, things):
