@@ -1,16 +1,17 @@
 """What a released Hushfix stored opens whole. The rows are from a service that was killed in mid-work."""
 
 import json
+import time
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from engine.domain.audience import TEAM
+from engine.domain.search import Query
 from engine.domain.source import NO_DETAILS, Event
-from engine.store import agents, debts, effects, entries, results, subscriptions, tickets, triggers
+from engine.store import agents, bookmarks, debts, effects, entries, results, subscriptions, tickets, triggers
 from engine.store.database import Database
-
-ROWS = [json.loads(line) for line in Path(__file__).with_name("revision_0001.jsonl").read_text("utf-8").splitlines()]
+from engine.store.search import finding, index
 
 
 def as_written(column, value):
@@ -21,11 +22,13 @@ def as_written(column, value):
     return bool(value) if isinstance(column.type, sa.Boolean) else value
 
 
-async def fill(database):
-    old = sa.MetaData()
+async def fill(database, revision):
+    lines = Path(__file__).with_name(f"revision_{revision}.jsonl").read_text("utf-8").splitlines()
+    rows, old = [*map(json.loads, lines)], sa.MetaData()
+    await database.migrate(revision)
     async with database.write() as tx:
         await tx.connection.run_sync(old.reflect)
-        for name, row in ROWS:
+        for name, row in rows:
             table = old.tables[name]
             await tx.execute(
                 table.insert().values(
@@ -34,7 +37,7 @@ async def fill(database):
             )
         if database.url.drivername == "postgresql":
             await tx.execute(sa.text("SELECT setval('threads_id_seq', (SELECT max(id) FROM threads))"))
-    return [old.tables[name] for name in dict(ROWS)]
+    return [old.tables[name] for name in dict(rows)]
 
 
 async def contents(database, tables):
@@ -46,8 +49,7 @@ async def contents(database, tables):
 async def test_a_store_of_revision_0001_opens_whole_and_its_pull_request_is_looked_after(database_url):
     database = Database(database_url)
     try:
-        await database.migrate("0001")
-        tables = await fill(database)
+        tables = await fill(database, "0001")
         before = await contents(database, tables)
         await database.migrate()
         after = await contents(database, tables)
@@ -68,5 +70,28 @@ async def test_a_store_of_revision_0001_opens_whole_and_its_pull_request_is_look
             assert {effect.kind for effect in await effects.heads(reader)} >= {"post", "expire"}
             assert "fix the discount" in (await entries.window(reader, "worker:1"))[0].text
             assert [item.wakes for item in await agents.items(reader, "worker:7")] == [True]
+    finally:
+        await database.close()
+
+
+async def test_a_store_of_revision_0002_opens_whole_and_can_be_searched_and_erased_from(database_url):
+    database = Database(database_url)
+    try:
+        tables = await fill(database, "0002")
+        before = await contents(database, tables)
+        await database.migrate()
+        after = await contents(database, tables)
+        await index.catch_up(database)
+
+        assert all(row in after[name] for name, rows in before.items() for row in rows)
+        async with database.read() as reader:
+            shown = "".join(message.text for message in await entries.window(reader, "worker:2"))
+            assert "late" in shown and "early" not in shown
+            said = {trigger.text: trigger for trigger in (await triggers.by_ids(reader, range(20))).values()}
+            assert not said["hello from outside"].is_listed and said["@Hushfix check the labels"].is_by_listed_person
+            assert await entries.first_showing(reader, [f"m{said['the password is tangerine'].id}"])
+            (best, *_) = await finding.find(reader, TEAM, Query("discounts"), 5)
+            assert (best.kind, best.id) == ("ticket", 1)
+            assert float(await bookmarks.get(reader, "retention since")) > time.time() - 3600
     finally:
         await database.close()
