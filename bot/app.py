@@ -92,7 +92,7 @@ async def _start(stack: AsyncExitStack, config: Config, environment: Environment
     if dropped:
         async with database.write() as tx:
             text = (
-                f"The file has changed {', '.join(dropped)}, so that now holds in place of what was set while running."
+                f"The configuration file was edited, and replaces what had been set while I ran: {'; '.join(dropped)}"
             )
             await speech.tell_admins(services, tx, f"overrides:{version.id}", text)
 

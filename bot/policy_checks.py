@@ -74,5 +74,5 @@ def _in_channel(policy: Policy, channel: str, table: ChannelPolicy, repos: Colle
     elif table.reply_in and policy.channel(table.reply_in).reply_in:
         problems.append(f"{key}.reply_in: Hushfix does not speak in {table.reply_in} either")
     if not policy.admins and any(part.admit.others == "inferred" for part in (table, *table.scopes.values())):
-        problems.append(f"{key}.admit.others: needs policy.admins, who approve what a stranger's message leads to")
+        problems.append(f"{key}.admit.others: needs policy.admins, since a stranger can give no Approval")
     return problems

@@ -1,11 +1,14 @@
 """Settings, read once: hushfix.toml, and secrets from the environment or `.env`."""
 
+import difflib
+import os
 import re
 import tomllib
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from dotenv import dotenv_values
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -155,9 +158,17 @@ def reveal(secret: SecretStr | None) -> str:
 
 def load_environment() -> Environment:
     try:
-        return Environment()
+        environment, names = Environment(), [*os.environ, *dotenv_values(".env", encoding="utf-8-sig")]
     except (OSError, UnicodeDecodeError) as error:
         raise BadSettings(f".env cannot be read as UTF-8 text: {error}") from error
+    # Ignored, a mistyped one would send a role's requests to the default provider.
+    known = [name.upper() for name in Environment.model_fields]
+    for name in names:
+        if re.fullmatch(r"HUSHFIX_\w+_(URL|KEY)", name) and name not in known:
+            raise BadSettings(
+                f"There is no variable {name}. Did you mean {difflib.get_close_matches(name, known, 1, 0)[0]}?"
+            )
+    return environment
 
 
 def load_config(path: Path) -> Config:

@@ -40,10 +40,10 @@ class Steering:
 
 
 async def take_in_file(tx: Transaction, policy: Policy, repos: Collection[str]) -> tuple[Version, list[str]]:
-    """The version to start with, and the keys whose overrides have given way to the file."""
+    """The version to start with, and the diff of the overrides that have given way to the file."""
     base, stored = overrides.as_tree(policy), await policies.newest(tx)
     if stored and (stored.base, stored.repos) == (base, sorted(repos)):
         return stored, []
     kept = overrides.surviving(stored, base) if stored else {}
-    dropped = overrides.flatten(stored.overrides).keys() - overrides.flatten(kept).keys() if stored else set()
-    return await policies.add(tx, base, kept, repos, _THE_FILE), sorted(map(overrides.spelled, dropped))
+    before = overrides.merged(base, stored.overrides if stored else {})
+    return await policies.add(tx, base, kept, repos, _THE_FILE), overrides.diff(before, overrides.merged(base, kept))

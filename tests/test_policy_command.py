@@ -32,7 +32,7 @@ def test_changes_are_shown_as_overrides_kept_as_versions_and_can_be_reset(policy
     policy("add", "people", "U2", "U3")
     policy("set", "instructions.worker", '[Always] say "why".')
 
-    assert 'people = ["U1", "U2", "U3"]  # override; the file has ["U1"]' in policy().output
+    assert 'people = ["U1", "U2", "U3"]  # override; in the file: ["U1"]' in policy().output
     assert json.loads(policy("--json").output)["policy"]["instructions"]["worker"] == '[Always] say "why".'
     assert 'people: ["U1"] → ["U1", "U2", "U3"]' in policy("history").output
     policy("reset", "--all")

@@ -64,10 +64,11 @@ async def change(environment: Environment, wanted: Change) -> None:
         except Refused as refusal:
             raise BadSettings(f"Nothing was changed: {refusal}") from refusal
         new = old if changed == old.overrides else await policies.add(tx, old.base, changed, old.repos, _AUTHOR)
+    if new is old and wanted.action == "reset" and wanted.key:
+        overridden = ", ".join(map(overrides.spelled, overrides.flatten(old.overrides))) or "none"
+        raise BadSettings(f"{wanted.key} has no override. The overrides are: {overridden}.")
     if new is old:
-        print(
-            "Nothing to reset: that has no override." if wanted.action == "reset" else "The Policy says that already."
-        )
+        print("The Policy says that already.")
         return
     print(*overrides.diff(old.content, new.content), *overrides.warnings(old.content, new.content), sep="\n")
     print(f"This is version {new.id}. A running service follows it within a second.")

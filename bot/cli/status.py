@@ -20,7 +20,7 @@ _NEWEST = 50
 _OUTCOMES = {"context": "kept as context", "fetched": "from history", "in_routing": "waiting for the Router"}
 _TITLES = {
     "notices": "Latest notices",
-    "tickets": "Tickets",
+    "tickets": f"Tickets (the latest {_NEWEST} at most)",
     "would_accept": "Would have accepted (mention Hushfix in the thread to have it done)",
     "undelivered": "Not delivered",
     "tokens": "Tokens in the last 30 days",

@@ -51,6 +51,10 @@ class SlackSource:
     def top_level(self, place_id: str) -> str:
         return Address(self.me.team_id, place_id).key
 
+    def name_of(self, found: str) -> str | None:
+        channel = self.channels.public_name(found)
+        return f"#{channel}" if channel else self.people.name(found)
+
     def follow_groups(self, user_groups: Collection[str]) -> None:
         self.people.user_groups = tuple(user_groups)
 

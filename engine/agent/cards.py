@@ -14,7 +14,7 @@ from engine.domain.wording import one_line
 from engine.domain.work import Memory, Stage, StoredTrigger, Ticket
 from engine.memory import facts
 from engine.services import Services
-from engine.store import agents, triggers
+from engine.store import agents, entries, triggers
 from engine.store.database import Reader
 
 PAGE = 10_000
@@ -159,7 +159,7 @@ class Cards:
             return text
         async with self.services.database.write() as tx:
             output_id = await agents.add_output(tx, self.viewer, text)
-        self._shown.add(f"o{output_id}")
+        self._shown.add(f"{entries.MADE}o{output_id}")
         start, end = size // 3, size // 2
         cut = f'[{len(text) - start - end} characters cut: read(id="o{output_id}", offset={start})]'
         return f"{text[:start]}\n{cut}\n{text[-end:]}"

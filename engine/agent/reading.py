@@ -10,12 +10,14 @@ from engine.domain import overrides
 from engine.domain.agents import WORKER, worker_of
 from engine.domain.audience import TEAM
 from engine.domain.errors import Refused
+from engine.domain.policy import MODES
 from engine.domain.source import Event, SenderKind
 from engine.domain.wording import one_line
 from engine.domain.work import ApprovalKind, Mandate
 from engine.memory import explanations
 from engine.store import agents, entries, memories, policies, results, subscriptions, tickets, triggers
 from engine.store.database import Reader
+from engine.tickets import amendments
 
 _THREAD_PAGE, _LIST_PAGE = 15, 30
 _PULL_MESSAGES, _REVIEW_CHARACTERS, _DESCRIPTION_CHARACTERS = 500, 1500, 2500
@@ -168,7 +170,9 @@ class Reading:
         )
 
     async def _output(self, reader: Reader, number: int, offset: int) -> str | None:
-        if (text := await agents.output(reader, self._cards.viewer, number)) is None:
+        # One that belongs to no entry would be out of an erasure's reach.
+        is_owned = await entries.first_showing(reader, [f"{entries.MADE}o{number}"])
+        if not is_owned or (text := await agents.output(reader, self._cards.viewer, number)) is None:
             return None
         self._cards.note(f"o{number}", self._cards.viewer)
         return self._page(text, f"o{number}", offset) or f"o{number} has only {len(text)} characters."
@@ -188,7 +192,11 @@ class Reading:
             return None
         self._cards.note("policy", TEAM)
         versions = await policies.history(reader, _POLICY_VERSIONS)
-        lines = [f"The Policy, version {versions[0].id}:", *overrides.listing(versions[0])]
+        lines = [f"The Policy, version {versions[0].id}:", amendments.described(self._cards.services, versions[0])]
+        lines += [
+            "A channel that is not named has the general values.",
+            *(f"{mode}: {what}." for mode, what in MODES.items()),
+        ]
         for newer, older in pairwise(versions):
             changes = "; ".join(overrides.diff(older.content, newer.content)) or "no change"
             lines.append(

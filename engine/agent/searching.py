@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from engine.agent.cards import Cards, day_of, sender_of
+from engine.domain.errors import Refused
 from engine.domain.search import Hit, Kind, Query
 from engine.domain.terms import excerpt
 from engine.domain.wording import one_line
@@ -18,7 +19,7 @@ from engine.store.search import finding, index
 
 _HITS = 8
 _MESSAGES_PER_HIT = 2
-_EXCERPT = 200
+_EXCERPT, _LONGEST_HIT = 200, 800
 _INDEXING_SECONDS = 1
 
 
@@ -28,7 +29,7 @@ class Search(BaseModel):
 
     words: str = Field(min_length=1, max_length=2000)
     kind: Literal["any", "ticket", "thread", "memory"] = "any"
-    since: date | None = None
+    since: date | None = Field(default=None, description="YYYY-MM-DD")
     before: date | None = None
     offset: int = Field(default=0, ge=0, le=200)
 
@@ -38,6 +39,8 @@ def _moment(day: date | None) -> float | None:
 
 
 async def search(cards: Cards, arguments: Search, without: Collection[int] = ()) -> str:
+    if arguments.since and arguments.before and arguments.since >= arguments.before:
+        raise Refused("`since` must be earlier than `before`.")
     database = cards.services.database
     with suppress(TimeoutError):
         async with asyncio.timeout(_INDEXING_SECONDS) as indexing:
@@ -54,13 +57,22 @@ async def search(cards: Cards, arguments: Search, without: Collection[int] = ())
         for hit in hits:
             if hit.kind is Kind.MEMORY and (memory := await memories.visible(reader, viewer, hit.id)):
                 heads[hit.kind, hit.id] = cards.fact(memory)
-    lines = []
+    lines: list[str] = []
+    shown = 0
+    # Whole hits, the best first: a cut in the middle would keep the worst.
     for hit in hits:
-        messages = [said[number] for number in hit.messages if number in said and viewer.reads(said[number].audience)]
+        if shown and sum(map(len, lines)) > cards.page_size - _LONGEST_HIT:
+            break
+        shown += 1
+        messages = [
+            said[number]
+            for number in hit.messages[:_MESSAGES_PER_HIT]
+            if number in said and viewer.reads(said[number].audience)
+        ]
         if head := _thread(hit, messages) if hit.kind is Kind.THREAD else heads.get((hit.kind, hit.id)):
             lines += [head, *(_line(cards, message, arguments.words) for message in messages)]
     lines = lines or ["Nothing found. Try other words, or fewer limits."]
-    lines += [f"[more: search again with offset={arguments.offset + _HITS}]"] * (len(found) > _HITS)
+    lines += [f"[more: search again with offset={arguments.offset + shown}]"] * (len(found) > shown)
     return "\n".join(lines + ["[The index is still being built, so some things are missing.]"] * indexing.expired())
 
 

@@ -70,7 +70,9 @@ class Transcript:
         """If the new messages draw on the old ones, they count as showing all that those did."""
         async with self.run.write() as tx:
             inherited = await entries.shown_in_window(tx, self.run.key) if is_derived else set()
-            await self._append(tx, messages, {*shows, *(name for name in inherited if name[0] != "o")}, begins=True)
+            await self._append(
+                tx, messages, {*shows, *(name for name in inherited if not name.startswith(entries.MADE))}, begins=True
+            )
         self.messages = messages
 
     async def _append(

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from engine.domain.errors import Refused
@@ -17,6 +17,8 @@ Check = Callable[[Tree, Collection[str]], list[str]]
 
 _PART = re.compile(r'"([^"]*)"|([^."]+)')
 _PROSE = ("instructions", "rules")
+_BUILT_IN: Tree = {"rules": BUILT_IN_RULES}
+_SWITCHES = dict.fromkeys(("true", "on", "yes"), True) | dict.fromkeys(("false", "off", "no", "none"), False)
 _LISTS = ("people", "admins", "bots", "repos")
 
 
@@ -85,24 +87,33 @@ def differences(before: Tree, after: Tree) -> dict[Key, tuple[Any, Any]]:
 
 
 def diff(before: Tree, after: Tree) -> list[str]:
-    return [f"{spelled(key)}: {shown(old)} → {shown(new)}" for key, (old, new) in differences(before, after).items()]
+    changed = differences(merged(_BUILT_IN, before), merged(_BUILT_IN, after))
+    return [f"{spelled(key)}: {shown(old)} → {shown(new)}" for key, (old, new) in changed.items()]
 
 
 def warnings(before: Tree, after: Tree) -> list[str]:
+    """What an admin could miss in the diff."""
     changed = {key: new for key, (_, new) in differences(before, after).items()}
+    set_to = {(key[-1], str(new)) for key, new in changed.items()}
+    is_set = {key[-1] for key, new in changed.items() if new}
+    narrower = [
+        f"{'.'.join(key[1:-1])} ({mode})"
+        for key, mode in flatten(after).items()
+        for wider, new in changed.items()
+        if key[-1] == wider[-1] == "mode" and key not in changed and key[: len(wider) - 1] == wider[:-1] and mode != new
+    ]
     risks = {
-        "In auto mode pull requests open unasked, so your CI will run code that no person has read.": any(
-            key[-1] == "mode" and new == Mode.AUTO for key, new in changed.items()
+        f"These keep their own mode: {', '.join(narrower)}.": bool(narrower),
+        "In auto mode pull requests open unasked, so your CI will run code that no person has read.": (
+            ("mode", Mode.AUTO) in set_to
         ),
-        "Strangers' words could then start silent work.": any(
-            key[-1] == "others" and new == "inferred" for key, new in changed.items()
-        ),
-        "If that channel has guests, they could then learn about those repositories.": any(
-            key[-1] == "repos" and new for key, new in changed.items()
-        ),
+        "Strangers' words could then start silent work.": ("others", "inferred") in set_to,
+        "If that channel has guests, they could then learn about those repositories.": "repos" in is_set,
+        "The whole team could then read what is said in that channel, even if it is private.": "reply_in" in is_set,
         "Models are shown these words in every conversation, public ones too.": any(
             key[0] in _PROSE and new for key, new in changed.items()
         ),
+        "Without admins, nobody gets notices or can change the Policy from chat.": changed.get(("admins",)) == [],
     }
     return [warning for warning, applies in risks.items() if applies]
 
@@ -113,11 +124,10 @@ def holds_prose(key: str) -> bool:
 
 def listing(version: Version) -> list[str]:
     base, overrides = flatten(version.base), flatten(version.overrides)
-    rules: Tree = {"rules": BUILT_IN_RULES}
-    values = flatten(rules) | flatten(version.content) | overrides
+    values = flatten(_BUILT_IN) | flatten(version.content) | overrides
     return [
         f"{spelled(key)} = {shown(values[key])}"
-        + (f"  # override; the file has {shown(base.get(key))}" if key in overrides else "")
+        + (f"  # override; in the file: {shown(base.get(key))}" if key in overrides else "")
         for key in sorted(values, key=lambda key: (len(key) > 1, key))
         if values[key] != "" or key in overrides
     ]
@@ -136,6 +146,8 @@ def amended(version: Version, changes: Sequence[Change], check: Check) -> Tree:
         key = _key(change.key, version.repos)
         if not key and change.action != "reset":
             raise Refused("a change needs a key, such as mode.")
+        if key[-2:-1] == ("rules",) and isinstance(change.value, str):  # Or "off" would become its sentence.
+            change = replace(change, value=_SWITCHES.get(change.value.strip().lower(), change.value))
         current = flatten(merged(version.base, _nested(overrides)))
         # A rule of the file that was switched off is on again.
         is_reset = change.action == "reset" or (change.value is True and overrides.get(key, "") is None)
@@ -177,7 +189,8 @@ def _leaves(key: Key, change: Change, current: dict[Key, Any]) -> dict[Key, Any]
 
 def _with_items(key: Key, change: Change, listed: Any) -> list[Any]:
     if not isinstance(listed, list):
-        raise Refused(f"{spelled(key)} is {shown(listed)}, not a list. Set it to the whole list instead.")
+        advice = "" if change.action == "add" else " To limit that, set it to a list of the users and groups who may."
+        raise Refused(f"{spelled(key)} is {shown(listed)}, so every full member may ask.{advice}")
     items = change.value if isinstance(change.value, list) else [change.value]
     if change.action == "add":
         return listed + [item for item in items if item not in listed]

@@ -33,6 +33,14 @@ class Mode(StrEnum):
     AUTO = "auto"
 
 
+MODES = {
+    Mode.OFF: "I act only when asked",
+    Mode.OBSERVE: "I note bugs that I overhear, but act only when asked",
+    Mode.SHADOW: "I try to fix bugs that I overhear, and publish a proven fix once it is approved",
+    Mode.AUTO: "I try to fix bugs that I overhear, and open a pull request if I can prove the fix",
+}
+
+
 class Strength(StrEnum):
     EXPLICIT = "explicit"
     INFERRED = "inferred"

@@ -220,6 +220,9 @@ class Chat(Source, Protocol):
     def top_level(self, place_id: str) -> str:
         """The key under which to start a conversation in a channel, or with one person."""
 
+    def name_of(self, found: str) -> str | None:
+        """Of a person or a public channel, by its id, if that is known without asking."""
+
     def thread_under(self, top_level_key: str, reference: str) -> str:
         """The key of the Thread of replies to a Post that was sent to a channel's top level."""
 

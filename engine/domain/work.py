@@ -72,14 +72,12 @@ class StoredTrigger:
 
     @property
     def is_by_listed_person(self) -> bool:
-        return self.sender_kind is SenderKind.MEMBER and not self.is_by_stranger
+        return self.sender_kind is SenderKind.MEMBER and self.is_listed and self.strength is not Strength.NOT_ADMITTED
 
     @property
     def is_by_stranger(self) -> bool:
         """Admitted as chatter or not, they have no say."""
-        return self.sender_kind is not SenderKind.SELF and (
-            self.strength is Strength.NOT_ADMITTED or not self.is_listed
-        )
+        return self.sender_kind is not SenderKind.SELF and not self.is_listed
 
 
 class Stage(StrEnum):

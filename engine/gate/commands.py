@@ -13,7 +13,7 @@ from engine.gate.direct import is_direct_conversation
 from engine.services import Services
 from engine.store import debts, results, subscriptions, tickets, triggers
 from engine.store.database import Transaction
-from engine.tickets import answers, approvals, control, links, mandates, speech
+from engine.tickets import amendments, answers, approvals, control, links, mandates, speech
 
 _IT = r"(?: (?:it|this|that|work|working|now))?"
 _COMMANDS = {
@@ -91,6 +91,15 @@ async def obey(
     else:
         meant = await _senders_only_ticket(services, tx, trigger, command)
     match command.name:
+        case "assent" if not meant and trigger.sender_id in services.policy.admins:
+            if awaited := await amendments.awaited_in(tx, trigger.thread_key):
+                await _reply(
+                    services,
+                    tx,
+                    trigger,
+                    f"Nothing has changed yet: press Approve, or mention me with “approve {awaited.id}”.",
+                )
+            return awaited is not None
         case "assent":
             return in_thread and await _approve_plan(services, tx, trigger, sender, meant)
         case "quiet":

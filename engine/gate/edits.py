@@ -41,7 +41,7 @@ async def amend(services: Services, tx: Transaction, now: Trigger, known: Stored
     if is_same_audience:
         await triggers.rewrite(tx, known.id, now)
         await index.refresh(tx, [known.id])
-        await facts.follow_edit(tx, known.id, now.text)
+        await facts.follow_edit(services, tx, known.id, now.text)
     if not is_reworded or is_stranger:
         return False
     if strength is Strength.EXPLICIT and not known.is_request and known.event is not Event.REVIEW:

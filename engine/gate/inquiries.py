@@ -1,8 +1,8 @@
 """Bare questions about what Hushfix knows and has decided. Code answers them from the store."""
 
-from engine.domain import overrides
 from engine.domain.audience import TEAM
 from engine.domain.errors import Refused
+from engine.domain.policy import MODES
 from engine.domain.source import Mark, SenderKind
 from engine.domain.wording import MAX_WORDS, count_words, counted, one_line
 from engine.domain.work import Outcome, StoredTrigger
@@ -10,7 +10,7 @@ from engine.memory import explanations, facts
 from engine.services import Services
 from engine.store import memories, triggers
 from engine.store.database import Transaction
-from engine.tickets import speech
+from engine.tickets import amendments, speech
 
 _LISTED_MEMORIES = 1000
 _LISTED_ON_FORGE = 60
@@ -24,8 +24,9 @@ async def answer(services: Services, tx: Transaction, name: str, argument: str, 
             case "memories":
                 text, details = await _memories(services, tx, asked)
             case "forget":
-                await facts.forget(tx, [await facts.named(services, tx, asked, int(argument))])
-                text = f"I have forgotten f{argument}."
+                gone = [await facts.named(services, tx, asked, int(argument))]
+                await facts.forget(tx, gone)
+                text = facts.forgotten(gone)
             case "policy":
                 text, details = _policy(services, asked)
             case _:
@@ -47,20 +48,20 @@ async def _memories(services: Services, tx: Transaction, asked: StoredTrigger) -
     else:
         found = await memories.about(tx, viewer, asked.channel, _LISTED_ON_FORGE)
     if not found:
-        return "I remember nothing yet. Tell me “remember that …” to change that.", ""
+        return "I remember nothing yet that this conversation may see. Tell me “remember that …” to change that.", ""
     listing = "\n".join(f"- f{one.id}: {one_line(one.text, facts.LONGEST)} ({facts.origin(one)})" for one in found)
     advice = f"Tell me “forget f{found[0].id}” to delete one, or what is right instead."
     if not is_chat or count_words(f"{listing} {advice}") <= MAX_WORDS:
         return f"{listing}\n\n{advice}", ""
-    return f"I remember {counted(len(found), 'thing')}; the file lists them. {advice}", listing
+    return f"I remember {counted(len(found), 'thing')}; the attachment lists them. {advice}", listing
 
 
 def _policy(services: Services, asked: StoredTrigger) -> tuple[str, str]:
     if not asked.audience.reads(TEAM):
         raise Refused("The Policy is only for the team. Ask me in a direct message.")
     version, mode = services.steering.version, services.policy.mode_in(asked.site)
-    text = f"The mode here is {mode}. The file has the whole Policy: version {version.id}, from {version.author}."
-    return text, "```\n" + "\n".join(overrides.listing(version)) + "\n```"
+    text = f"The mode here is {mode}: {MODES[mode]}. The whole Policy, version {version.id}, is attached."
+    return text, f"```\n{amendments.described(services, version)}\n```"
 
 
 async def _why(services: Services, tx: Transaction, asked: StoredTrigger) -> str:

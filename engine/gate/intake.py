@@ -67,20 +67,25 @@ class Gate:
 
     async def _admit(self, tx: Transaction, trigger: Trigger, known: StoredTrigger | None) -> None:
         services, version, thread = self._services, self._services.policy_version, trigger.thread
-        is_listed = services.policy.lists(trigger.sender)
-        strength = services.policy.strength(trigger.sender, trigger.site, trigger.addressed, trigger.is_reply)
+        policy, is_listed = services.policy, services.policy.lists(trigger.sender)
+        strength = policy.strength(trigger.sender, trigger.site, trigger.addressed, trigger.is_reply)
+        if_addressed = policy.strength(trigger.sender, trigger.site, addressed=True)
+        # Whoever may ask for work here may also follow it up, even where chatter is not admitted.
+        has_say = is_listed and (strength is not Strength.NOT_ADMITTED or if_addressed is Strength.EXPLICIT)
         subscribers: list[Subscriber] = []
         is_muted = is_answer = False
-        if (trigger.is_reply and strength is not Strength.NOT_ADMITTED) or trigger.sender.kind is SenderKind.SELF:
+        if (trigger.is_reply and has_say) or trigger.sender.kind is SenderKind.SELF:
             subscribers = await subscriptions.of_thread(tx, thread.key)
             is_muted = bool((found := await threads.known(tx, thread.key)) and found.muted)
-            is_answer = is_listed and not is_muted and await questions.is_answered_by(services, tx, trigger)
+            is_answer = not is_muted and await questions.is_answered_by(services, tx, trigger)
         if is_answer:
-            strength = services.policy.strength(trigger.sender, trigger.site, addressed=True)
+            strength = if_addressed
         if is_muted and strength is Strength.EXPLICIT:
             await threads.update(tx, thread.key, muted=(is_muted := False))
 
         outcome, reason = await self._judge(tx, trigger, strength, is_muted)
+        if has_say and subscribers and strength is Strength.NOT_ADMITTED:
+            strength = Strength.INFERRED
         if known:
             await triggers.decide(tx, known.id, outcome, reason, version, strength=strength, is_listed=is_listed)
             await agents.remove_trigger(tx, known.id, [triage_of(known.audience), router_of(known.audience)])
@@ -119,6 +124,9 @@ class Gate:
             return Outcome.CONTEXT, "someone asked for quiet in this thread"
         if reason := inboxes.why_not_triaged(self._services, trigger.event, trigger.site):
             return Outcome.CONTEXT, reason
+        if trigger.thread.audience.is_private and not self._services.policy.lists(trigger.sender):
+            # Its Approval could go neither to its author, nor to admins who may not be in the channel.
+            return Outcome.CONTEXT, "in a private channel, an unlisted sender's message needs `reply_in`"
         if trigger.details.failed_before:
             return Outcome.CONTEXT, "the check failed before this commit too"
         if trigger.sender.kind is SenderKind.BOT and await triggers.has_spoken_in(tx, trigger.thread.key):

@@ -73,7 +73,7 @@ class Triage:
             candidates = await triggers.by_ids(reader, [item.trigger_id for item in batch if item.trigger_id])
         await history.complete(services, candidates.values())
         try:
-            matches, otherwise = await self._ask(Audience.parse(run.subject), candidates), "matches no rule"
+            matches, otherwise = await self._ask(Audience.parse(run.subject), candidates), "it matches no rule"
         except Unavailable as error:
             await self._try_later(run, batch, error)
             return

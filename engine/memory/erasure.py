@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from engine.domain.agents import WORKER
-from engine.domain.work import ENDED, ApprovalState, Outcome, Stage, StoredTrigger, Ticket
+from engine.domain.work import ENDED, ApprovalState, Outcome, Stage, StoredTrigger
+from engine.memory import retellings
 from engine.outbox import Conclusion
 from engine.services import Services
 from engine.store import agents, debts, entries, memories, results, tickets, triggers
@@ -17,7 +18,6 @@ REWOUND = (
     "A message that you had read was deleted, so your steps since then are gone from this conversation. "
     "Your files are as you left them: `git status` shows what you have changed."
 )
-_UNTITLED = "Work whose request was deleted"
 
 
 async def erase(services: Services, tx: Transaction, key: str, reason: str = "deleted by its author") -> None:
@@ -30,10 +30,11 @@ async def erase(services: Services, tx: Transaction, key: str, reason: str = "de
     subjects = {f"m{number}" for number in ids} | {f"f{memory.id}" for memory in kept}
     for trigger in gone:
         await _withdraw(services, tx, trigger, reason)
-        for ticket in await tickets.granted_by(tx, trigger.id):
-            await _rename(tx, ticket, trigger)
-            subjects.add(f"t{ticket.id}")
-    await _take_back(services, tx, subjects)
+    readers = await _take_back(services, tx, subjects)
+    if renamed := await retellings.remove(tx, gone, readers):
+        await _take_back(services, tx, {f"t{ticket_id}" for ticket_id in renamed})
+    for post in await retellings.confirmations(tx, gone[0], kept):
+        await erase(services, tx, post.key, "it quotes a deleted message")
 
 
 async def on_order(services: Services, effect: Effect) -> Conclusion:
@@ -61,31 +62,26 @@ async def _withdraw(services: Services, tx: Transaction, gone: StoredTrigger, re
         await inboxes.add_context(tx, ticket, notice=f"m{gone.id} was deleted by its author. Disregard it.")
 
 
-async def _rename(tx: Transaction, ticket: Ticket, gone: StoredTrigger) -> None:
-    """A title, and the last word of work that led to nothing, retell the message that began it."""
-    values: dict[str, object] = {"updated_at": ticket.updated_at}
-    if (await tickets.all_mandates(tx, ticket.id))[-1].trigger_id == gone.id:
-        pull = await results.published(tx, ticket)
-        values["title"] = pull.title if pull else _UNTITLED
-        if not pull and ticket.stage in ENDED:
-            values["status"] = f"{ticket.stage.capitalize()}: its request was deleted."
-    await tickets.update(tx, ticket.id, **values)
-    await index.remove(tx, ticket_ids=[ticket.id])
+async def _take_back(services: Services, tx: Transaction, erased: Collection[str]) -> set[int]:
+    """From where a model first saw it, all that it wrote may repeat it, and so may whoever read that.
 
-
-async def _take_back(services: Services, tx: Transaction, erased: Collection[str]) -> None:
-    """From where a model first saw it, all that it wrote may repeat it, and so may whoever read that."""
-    subjects, rewound = set(erased), set[str]()
+    Returns the Tickets whose Workers have lost steps.
+    """
+    subjects, rewound, readers = set(erased), set[str](), set[int]()
     while showing := await entries.first_showing(tx, subjects):
         key, entry_id = showing
         end = await entries.next_beginning(tx, key, after=entry_id)
         subjects |= await entries.delete(tx, key, entry_id, end)
         role, _, subject = key.partition(":")
-        subjects |= {f"w{subject}"} if role == WORKER else set()
-        rewound |= set() if end else {key}
+        if role == WORKER:
+            subjects.add(f"w{subject}")
+            readers.add(int(subject))
+        if not end:
+            rewound.add(key)
     await entries.note_erased(tx, subjects)
     for key in rewound:
         await restart(services, tx, key)
+    return readers
 
 
 async def restart(services: Services, tx: Transaction, key: str) -> None:
@@ -93,7 +89,8 @@ async def restart(services: Services, tx: Transaction, key: str) -> None:
     role, _, subject = key.partition(":")
     if role == WORKER:
         ticket = await tickets.get(tx, int(subject))
-        await inboxes.add_context(tx, ticket, notice=REWOUND)
+        if all(item.notice != REWOUND for item in await agents.items(tx, key)):
+            await inboxes.add_context(tx, ticket, notice=REWOUND)
         if ticket.stage is not Stage.WORKING:
             return
     await services.runtime.interrupt(tx, key)

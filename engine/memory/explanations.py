@@ -7,12 +7,12 @@ from engine.store import tickets
 from engine.store.database import Reader
 
 _WHAT_HAPPENED = {
-    Outcome.CONTEXT: "I only kept it as context ({reason}).",
+    Outcome.CONTEXT: "I did not act on it: {reason}.",
     Outcome.FETCHED: "I did not hear it when it was sent, and only read it later from history.",
     Outcome.IN_TRIAGE: "I have not judged it yet.",
     Outcome.IN_ROUTING: "I am about to deal with it.",
-    Outcome.IGNORED: "I left it alone ({reason}).",
-    Outcome.WOULD_ACCEPT: "I only noted it, because the mode there was observe. Ask me in its thread to have it done.",
+    Outcome.IGNORED: "I looked at it, and left it alone: {reason}.",
+    Outcome.WOULD_ACCEPT: "I only noted it, because the mode there was observe. Mention me if you want it done.",
     Outcome.ACCEPTED: "I took it up.",
     Outcome.ATTACHED: "I added it to work on the same matter.",
     Outcome.DELIVERED: "It went straight to the work in its thread.",

@@ -15,7 +15,10 @@ from engine.store.database import Reader, Transaction
 from engine.tickets import inboxes, mandates
 
 LONGEST = 600
-_PREAMBLE = r"^(?:@(?:hushfix|{handle})\b[,:]?\s*)?(?:(?:please )?(?:remember|note)(?: that |[:,] ?))?"
+_PREAMBLE = (
+    r"^(?:[-*•]\s+)?(?:@(?:hushfix|{handle})\b[,:]?\s*)?"
+    r"(?:(?:please )?(?:remember|note)(?: that |[:,] ?)|(?:correction|that has changed): ?)?"
+)
 # A person writes why just before they close a pull request, or just after.
 _CLOSING_SECONDS = 3600
 _CLOSING_WORDS = 3
@@ -61,10 +64,12 @@ async def forget(tx: Transaction, gone: Collection[Memory]) -> None:
                 await inboxes.add_context(tx, await tickets.get(tx, ticket_id), notice=notice)
 
 
-async def follow_edit(tx: Transaction, trigger_id: int, text: str) -> None:
-    """What a message no longer says is no longer its author's word."""
-    said = await memories.said_in(tx, [trigger_id])
-    await forget(tx, [memory for memory in said if not whole_sentences(text, memory.text.removesuffix("…"))])
+async def follow_edit(services: Services, tx: Transaction, trigger_id: int, text: str) -> None:
+    """What a message no longer says, or says with a "not" before it, is no longer its author's word."""
+    for memory in await memories.said_in(tx, [trigger_id]):
+        now = _sentences(services, text, memory.text.removesuffix("…"))
+        if one_line(now, LONGEST) != one_line(memory.text, LONGEST):
+            await forget(tx, [memory])
 
 
 async def note_why_closed(services: Services, tx: Transaction, ticket: Ticket, thread_id: int) -> None:
@@ -98,6 +103,12 @@ async def note_why_closed(services: Services, tx: Transaction, ticket: Ticket, t
         trigger_id=reason.id,
         ticket_id=ticket.id,
     )
+
+
+def forgotten(gone: Sequence[Memory]) -> str:
+    """With the start of each, so that a wrong pick can be noticed."""
+    starts = [f"“{one_line(memory.text, 60)}”" if len(gone) <= 3 else f"f{memory.id}" for memory in gone]
+    return f"I have forgotten {', '.join(starts)}."
 
 
 def origin(memory: Memory) -> str:

@@ -48,6 +48,8 @@ async def _prune(services: Services) -> None:
         deleted = await _prune_chatter(services, before)
         await _prune_routers(services, before)
         await _prune_sent(services, before)
+        async with services.database.write() as tx:
+            await pruning.delete_stray_outputs(tx, before)
     if (before := now - limits.transcript_days * _DAY) > since:
         await _prune_workers(services, before)
         async with services.database.write() as tx:

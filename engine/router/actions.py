@@ -10,6 +10,7 @@ from engine.agent.cards import parse_id
 from engine.agent.tools import explain
 from engine.domain.audience import Audience
 from engine.domain.errors import Refused
+from engine.domain.markdown import inert
 from engine.domain.source import Mark
 from engine.domain.wording import (
     claims_pull_request,
@@ -59,7 +60,7 @@ class Reply(BaseModel):
 
     items: list[str] = Field(min_length=1, description="Such as m12 or r3. Several only for requests of one thread")
     text: str = Field(description="At most 100 words")
-    asks: bool = Field(default=False, description="It asks for something that you need before you can act")
+    asks: bool = Field(default=False, description="True if you ask or offer something, and wait for their answer")
 
 
 class Withdrawn(Refused):
@@ -225,11 +226,12 @@ class Desk:
         if count_words(text) > allowed and first.name not in self._too_long:
             self._too_long[first.name] = text
             raise Refused(f"not posted: {count_words(text)} words. Reply again with at most {allowed}.")
-        await self._post(items, text, is_question=arguments.asks or text.endswith(("?", "\uff1f")))
+        await self._post(items, text, is_question=arguments.asks)
         return "Posted."
 
     def _confirmation(self, items: Sequence[OpenItem]) -> str:
-        return " ".join(self.done_for[item.name][1] for item in items if item.name in self.done_for)
+        text = " ".join(self.done_for[item.name][1] for item in items if item.name in self.done_for)
+        return text if self._services.is_chat(items[0].trigger.key) else inert(text)
 
     async def confirm(self, may_close: bool) -> None:
         """After each message of the model. A confirmation that no reply has carried goes by itself."""

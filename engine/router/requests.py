@@ -9,7 +9,6 @@ from pydantic import BaseModel, Field
 from engine.agent.cards import parse_id
 from engine.domain.audience import Circle
 from engine.domain.errors import Refused
-from engine.domain.markdown import inert
 from engine.domain.overrides import Change
 from engine.domain.source import Mark
 from engine.domain.wording import one_line
@@ -23,7 +22,7 @@ from engine.store import triggers
 from engine.store.database import Transaction
 from engine.tickets import amendments, mandates, speech
 
-_ONLY_ADMINS = "Only an admin can change the Policy, and only in chat, so I have changed nothing."
+_ONLY_ADMINS = "Only an admin can change the Policy, by telling me in chat. I have changed nothing."
 _ONLY_HERE = (Circle.PRIVATE, Circle.PRIVATE_SHARED)
 
 
@@ -55,7 +54,8 @@ class ChangePolicy(BaseModel):
     (off, observe, shadow: fix and ask first, auto: fix silently); people, admins, bots (lists of ids); rules.NAME (a
     sentence on which chatter to act on, or false); instructions.ROLE (router, triage, worker, review); under
     channels.ID (or owner/repo): mode, repos, reply_in, rules.NAME, admit.requests|chatter|bots|others (explicit,
-    inferred, not_admitted), scopes.issues|pulls|comments|ci.mode. `read` policy before you replace a text."""
+    inferred, not_admitted), scopes.issues|pulls|comments|ci.mode. Unless it is only about this
+    channel's mode, `read` policy first: a channel's own value outranks the general one."""
 
     item: str
     changes: list[PolicyChange] = Field(min_length=1, max_length=20)
@@ -119,17 +119,16 @@ class Requests:
                     await triggers.decide(tx, request.id, Outcome.ANSWERED, reason, services.policy_version)
                 return f"{item.name} is not from an admin. Its author has been told that nothing changes."
             changes = [Change(change.key, change.action, change.value) for change in arguments.changes]
-            names = await amendments.names_in(services, request, changes)
             async with self._desk.closing(item) as tx:
-                await amendments.ask(services, tx, request, changes, names)
+                await amendments.ask(services, tx, request, changes)
         return "The diff is shown for approval. Nothing has changed yet."
 
 
 def _confirmation(kept: Sequence[Memory], gone: Sequence[Memory]) -> str:
-    said = [f"I have forgotten {', '.join(f'f{memory.id}' for memory in gone)}."] if gone else []
+    said = [facts.forgotten(gone)] if gone else []
     for memory in kept:
         where = f" for {memory.repo}" * bool(memory.repo) + " in this conversation only" * (
             memory.audience.circle in _ONLY_HERE
         )
-        said.append(f"I will remember{where}: “{inert(one_line(memory.text, 240 // len(kept)))}” (f{memory.id}).")
+        said.append(f"I will remember{where}: “{one_line(memory.text, 240 // len(kept))}” (f{memory.id}).")
     return " ".join(said)

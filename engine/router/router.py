@@ -156,7 +156,8 @@ class _Turn:
             self._objection = "Plain text reaches nobody here. Use reply or route. "
         else:
             try:
-                await self._desk.reply(Reply(items=[answerable[0].name], text=message.text))
+                asks = message.text.rstrip().endswith(("?", "\uff1f"))
+                await self._desk.reply(Reply(items=[answerable[0].name], text=message.text, asks=asks))
             except Refused as refusal:
                 self._objection = f"Error: {refusal} "
 

@@ -129,7 +129,7 @@ async def postpone(tx: Transaction, ids: Collection[int], failures: int, delay: 
 
 
 async def add_output(tx: Transaction, audience: Audience, text: str) -> int:
-    return int(await tx.insert(outputs, audience=audience, text=text))
+    return int(await tx.insert(outputs, audience=audience, text=text, created_at=time.time()))
 
 
 async def output(reader: Reader, viewer: Audience, output_id: int) -> str | None:

@@ -14,6 +14,9 @@ from engine.domain.model import Message
 from engine.store.database import Reader, Transaction
 from engine.store.tables import entries, erasures, outputs, sightings
 
+MADE = "made "
+"""Before an output's id, it marks the entry that the output was cut from."""
+
 _MESSAGE = TypeAdapter(Message)
 _OF_AGENT = entries.c.agent == sa.bindparam("key")
 _BEGINNINGS = sa.select(entries.c.id).where(_OF_AGENT, entries.c.begins).correlate(None)
@@ -81,8 +84,8 @@ async def next_beginning(reader: Reader, key: str, after: int = 0, since: float 
 async def delete(tx: Transaction, key: str, first: int = 0, before: int | None = None) -> set[str]:
     """Their long outputs go with them. Returns the ids of those."""
     these = [entries.c.agent == key, entries.c.id >= first, *([entries.c.id < before] if before else [])]
-    spilled = sa.select(sightings.c.subject).join(entries).where(*these, sightings.c.subject.startswith("o"))
-    if names := set(await tx.values(spilled)):
+    spilled = sa.select(sightings.c.subject).join(entries).where(*these, sightings.c.subject.startswith(MADE))
+    if names := {subject.removeprefix(MADE) for subject in await tx.values(spilled)}:
         await tx.execute(outputs.delete().where(outputs.c.id.in_([int(name[1:]) for name in names])))
     await tx.execute(entries.delete().where(*these))
     return names

@@ -9,6 +9,7 @@ from engine.domain.agents import ROUTER, WORKER
 from engine.domain.source import Event
 from engine.domain.work import ENDED
 from engine.store.database import Reader, Transaction
+from engine.store.entries import MADE
 from engine.store.search import index
 from engine.store.tables import (
     agents,
@@ -22,12 +23,14 @@ from engine.store.tables import (
     mandates,
     memories,
     notices,
+    outputs,
     sightings,
     subscriptions,
     threads,
     tickets,
     triggers,
 )
+from engine.store.triggers import ERASED
 
 _WEEK = 7 * 86400
 _OTHER = triggers.alias("other")
@@ -35,6 +38,8 @@ _IN_SAME_THREAD = _OTHER.c.thread_id == triggers.c.thread_id
 _IS_NEEDED = sa.or_(
     decisions.c.ticket_id.is_not(None),
     sa.exists().where(subscriptions.c.thread_id == triggers.c.thread_id),
+    # Its Source may still have it, and would hand it back with its Thread's history.
+    triggers.c.text == ERASED,
     # A conversation with Hushfix is no chatter.
     sa.exists().where(_IN_SAME_THREAD, debts.c.trigger_id == _OTHER.c.id),
     *(sa.exists().where(table.c.trigger_id == triggers.c.id) for table in (memories, mandates, inbox)),
@@ -89,6 +94,12 @@ async def delete_sent(tx: Transaction, before: float, limit: int) -> int:
     is_done = ~effects.c.pending, effects.c.once.is_(None), effects.c.not_before < before
     some = sa.select(effects.c.id).where(*is_done).limit(limit)
     return len(await tx.values(effects.delete().where(effects.c.id.in_(some)).returning(effects.c.id)))
+
+
+async def delete_stray_outputs(tx: Transaction, before: float) -> None:
+    """Those made for a request that then failed."""
+    is_owned = sa.exists().where(sightings.c.subject == f"{MADE}o" + sa.cast(outputs.c.id, sa.Text))
+    await tx.execute(outputs.delete().where(outputs.c.created_at < before, ~is_owned))
 
 
 async def delete_records(tx: Transaction, before: float) -> None:

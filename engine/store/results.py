@@ -49,7 +49,7 @@ async def approval_of(reader: Reader, submission_id: int) -> Approval | None:
     return await reader.record(Approval, sa.select(approvals).where(approvals.c.submission_id == submission_id))
 
 
-async def open_approvals(reader: Reader, ticket_id: int) -> list[Approval]:
+async def open_approvals(reader: Reader, ticket_id: int | None) -> list[Approval]:
     query = sa.select(approvals).where(approvals.c.ticket_id == ticket_id, approvals.c.state == ApprovalState.OPEN)
     return await reader.records(Approval, query)
 

@@ -314,7 +314,12 @@ inbox = _numbered(
     _required("created_at", sa.Double),
 )
 
-outputs = _numbered("outputs", _required("audience", _Audience), _required("text", _Text))
+outputs = _numbered(
+    "outputs",
+    _required("audience", _Audience),
+    _required("text", _Text),
+    _required("created_at", sa.Double, server_default="0"),
+)
 
 files = _numbered(
     "files",

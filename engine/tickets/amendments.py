@@ -7,19 +7,18 @@ from dataclasses import asdict
 
 from engine.domain import overrides
 from engine.domain.audience import TEAM
-from engine.domain.errors import Refused, Unavailable
+from engine.domain.errors import Refused
 from engine.domain.overrides import Change, Tree, Version
 from engine.domain.policy import Policy
 from engine.domain.source import Mark, Sender
-from engine.domain.wording import MAX_WORDS, count_words, one_line
+from engine.domain.wording import MAX_WORDS, count_words, one_line, shorten
 from engine.domain.work import Approval, ApprovalKind, Outcome, StoredTrigger
 from engine.services import Services
-from engine.store import debts, policies, triggers
+from engine.store import debts, policies, results, triggers
 from engine.store.database import Reader, Transaction
 from engine.tickets import approvals, speech
 
-_PEOPLE = ("people", "admins")
-_NAMES_AT_MOST = 10
+_ID = re.compile(r"\b[A-Z][A-Z0-9]+\b")
 
 
 def may_ask(services: Services, request: StoredTrigger) -> bool:
@@ -36,48 +35,31 @@ async def _planned(services: Services, reader: Reader, changes: Sequence[Change]
     return version, changed, overrides.as_tree(policy)
 
 
-async def names_in(services: Services, request: StoredTrigger, changes: Sequence[Change]) -> dict[str, str]:
-    """Whom and where the ids in the diff mean, so that an admin can judge it. Code looks them up, not a model."""
-    async with services.database.read() as reader:
-        version, _, after = await _planned(services, reader, changes)
-        differences = overrides.differences(version.content, after)
-        names = {request.channel: "this channel"}
-        for channel in {key[1] for key in differences if key[0] == "channels"} - {request.channel}:
-            known = await triggers.newest_in_channel(reader, channel)
-            names |= {channel: known.channel_name} if known and TEAM.reads(known.audience) else {}
-    lists = [pair for key, pair in differences.items() if key[0] in _PEOPLE]
-    people = set[str]()
-    for old, new in lists:
-        people |= set(old if isinstance(old, list) else ()) ^ set(new if isinstance(new, list) else ())
-    for person in sorted(people)[:_NAMES_AT_MOST]:
-        with suppress(Refused, Unavailable):
-            names[person] = (await services.chat.sender(person, request.channel)).name
-    return {found: name for name, found in request.details.mentions} | {
-        found: name for found, name in names.items() if name != found
-    }
+def legend(services: Services, text: str, more: Mapping[str, str] | None = None) -> str:
+    """Whom and where the ids in `text` mean. Code looks that up, so an admin can rely on it."""
+    names = {found: services.chat.name_of(found) or (more or {}).get(found) for found in _ID.findall(text)}
+    known = [f"{found} is {one_line(name, 40)}" for found, name in names.items() if name]
+    return "; ".join(known) + "." * bool(known)
 
 
-async def ask(
-    services: Services, tx: Transaction, request: StoredTrigger, changes: Sequence[Change], names: Mapping[str, str]
-) -> None:
+def described(services: Services, version: Version) -> str:
+    listing = "\n".join(overrides.listing(version))
+    return f"{listing}\n\n{legend(services, listing)}".strip()
+
+
+async def ask(services: Services, tx: Transaction, request: StoredTrigger, changes: Sequence[Change]) -> None:
     version, _, after = await _planned(services, tx, changes)
     if not (lines := overrides.diff(version.content, after)):
         raise Refused("the Policy says that already, so nothing would change.")
-    diff = "\n".join(lines)
-    legend = [
-        f"{found} is {one_line(name, 40)}"
-        for found, name in names.items()
-        if re.search(rf"\b{re.escape(found)}\b", diff)
-    ]
-    remarks = " ".join(
-        [*filter(None, ["; ".join(legend) + "." * bool(legend)]), *overrides.warnings(version.content, after)]
-    )
+    diff, warnings = "\n".join(lines), " ".join(overrides.warnings(version.content, after))
+    named = {found: name for name, found in request.details.mentions} | {request.channel: "where you asked"}
+    remarks = f"{warnings} {legend(services, f'{diff} {warnings}', named)}".strip()
     inline = f"Shall I change the Policy like this?\n```\n{diff}\n```\n{remarks}".strip()
     fits = count_words(inline) <= MAX_WORDS - 10 and "`" not in diff
     question = approvals.Question(
         ApprovalKind.POLICY,
-        inline if fits else f"Shall I change the Policy as the file above shows? {remarks}".strip(),
-        "" if fits else diff,
+        inline if fits else f"Shall I change the Policy as the attachment above shows? {shorten(warnings, 70)}".strip(),
+        "" if fits else f"{diff}\n\n{remarks}",
         {"changes": [*map(asdict, changes)], "diff": lines, "trigger": request.id},
         pays=[request.id],
     )
@@ -86,6 +68,13 @@ async def ask(
     await approvals.ask(services, tx, None, question, services.policy.admins, [place], TEAM)
     reason = "asks for a change of the Policy"
     await triggers.decide(tx, request.id, Outcome.ANSWERED, reason, services.policy_version)
+
+
+async def awaited_in(reader: Reader, thread_key: str) -> Approval | None:
+    for approval in await results.open_approvals(reader, None):
+        if await approvals.is_shown_in(reader, approval, thread_key):
+            return approval
+    return None
 
 
 async def check(services: Services, reader: Reader, approval: Approval) -> None:
@@ -103,7 +92,8 @@ async def carry_out(services: Services, tx: Transaction, approval: Approval, adm
     new = await services.steering.override(tx, version, changed, f"{name} ({admin.id})")
     await settle(services, tx, approval, Mark.DONE)
     for other in sorted({*version.content["admins"], *new.content["admins"]} - {admin.id}):
-        text = "\n".join([f"{name} has changed the Policy (version {new.id}):", *approval.action["diff"]])
+        diff = "\n".join(approval.action["diff"])
+        text = f"{name} has changed the Policy (version {new.id}):\n{diff}\n{legend(services, diff)}"
         await speech.say(services, tx, services.chat.top_level(other), text)
 
 

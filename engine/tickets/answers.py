@@ -77,6 +77,7 @@ async def decide(services: Services, tx: Transaction, approval_id: int, person: 
         await amendments.check(services, tx, approval)
     state = ApprovalState.APPROVED if approve else ApprovalState.REJECTED
     note = f"{state.capitalize()} by {one_line(person.name, 40)}."
+    note += " It is in force." * (approve and approval.kind is ApprovalKind.POLICY)
     await approvals.close(services, tx, approval, state, note, person.id)
     if approve:
         await _carry_out(services, tx, approval, person)

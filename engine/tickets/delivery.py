@@ -8,7 +8,7 @@ from engine.domain.source import Attachment, LineNote, Mark, Post
 from engine.domain.wording import MAX_WORDS, count_words
 from engine.outbox import Conclusion
 from engine.services import Services
-from engine.store import debts, effects, results, tickets, triggers
+from engine.store import debts, effects, results, triggers
 from engine.store.database import Transaction
 from engine.store.effects import Effect
 from engine.tickets import destinations, speech, standing
@@ -16,8 +16,8 @@ from engine.tickets import destinations, speech, standing
 
 async def post(services: Services, effect: Effect) -> Conclusion:
     payload = effect.payload
-    if reason := await _why_withheld(services, effect):
-        return partial(_withhold, services, effect, reason)
+    if withholding := await _withholding(services, effect):
+        return withholding
     if key := await destinations.resolve(services, effect):
         text = payload["text"]
         is_diverted = key != effect.lane and key == services.chat.top_level(payload.get("person", "nobody"))
@@ -28,20 +28,11 @@ async def post(services: Services, effect: Effect) -> Conclusion:
     return lambda tx: pay(services, tx, payload["pays"], Mark(payload["mark"]) if key else Mark.FAILED)
 
 
-async def _why_withheld(services: Services, effect: Effect) -> str | None:
+async def _withholding(services: Services, effect: Effect) -> Conclusion | None:
     if not effect.ticket_id or not effect.payload.get("needs_standing"):
         return None
-    return (await standing.why_lapsed(services, effect.ticket_id))[1]
-
-
-async def _withhold(services: Services, effect: Effect, reason: str, tx: Transaction) -> None:
-    """A Worker's words outlived its Mandate. Whoever waits for them is told why instead."""
-    assert effect.ticket_id is not None
-    await tickets.update(tx, effect.ticket_id, status=f"Its answer was not posted. {reason}")
-    await standing.enqueue(services, tx, effect.ticket_id)
-    if pays := effect.payload["pays"]:
-        place, text = await triggers.get(tx, pays[0]), f"I may not post my answer. {reason}"
-        await speech.say(services, tx, place, text, audience=place.audience, pays=pays, mark=Mark.FAILED)
+    mandate, reason = await standing.why_lapsed(services, effect.ticket_id)
+    return partial(standing.withhold, services, effect, mandate, reason) if reason else None
 
 
 async def pay(services: Services, tx: Transaction, trigger_ids: Collection[int], mark: Mark) -> None:
@@ -51,7 +42,7 @@ async def pay(services: Services, tx: Transaction, trigger_ids: Collection[int],
 
 
 async def attach(services: Services, effect: Effect) -> None:
-    if await _why_withheld(services, effect) or not (key := await destinations.resolve(services, effect)):
+    if await _withholding(services, effect) or not (key := await destinations.resolve(services, effect)):
         return
     if "file_id" in effect.payload:
         async with services.database.read() as reader:

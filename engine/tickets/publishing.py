@@ -15,7 +15,7 @@ from engine.services import Services
 from engine.store import agents, debts, results, tickets, triggers
 from engine.store.database import Reader, Transaction
 from engine.store.effects import Effect
-from engine.tickets import approvals, care, claims, inboxes, landing, life, mandates, pauses, reports, speech
+from engine.tickets import approvals, care, claims, inboxes, landing, life, mandates, pauses, speech
 from engine.workspace.mirror import BranchMoved
 
 PUBLISH = "publish"
@@ -182,7 +182,7 @@ class _Publication:
             await inboxes.wake(self.services, tx, self.ticket.id, Priority.FOLLOW_UP)
 
     def refusal(self, reason: str) -> Conclusion:
-        text = reports.kept_but_unpublished(self.mandate, reason)
+        text = reason if self.mandate.is_silent else f"The change is kept, but not published. {reason}"
 
         async def fail(tx: Transaction) -> None:
             if await self._waits(tx):

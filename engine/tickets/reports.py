@@ -8,7 +8,7 @@ from engine.domain.agents import router_of
 from engine.domain.audience import PUBLIC
 from engine.domain.source import Event, Mark
 from engine.domain.wording import MAX_WORDS, count_words, line_note
-from engine.domain.work import ApprovalKind, Mandate, Report, ReportKind, StoredTrigger, Ticket
+from engine.domain.work import ApprovalKind, Report, ReportKind, StoredTrigger, Ticket
 from engine.services import Services
 from engine.store import agents, debts, results, subscriptions, tickets, triggers
 from engine.store.database import Reader, Transaction
@@ -133,10 +133,6 @@ async def post_cleared(
     """The words have crossed into the place's Audience, and are held back only if that changes."""
     words = words | {"mark": Mark(words["mark"])}
     await speech.say(services, tx, place, audience=place.audience, ticket_id=ticket.id, **words)
-
-
-def kept_but_unpublished(mandate: Mandate, reason: str) -> str:
-    return reason if mandate.is_silent else f"The change is kept, but not published. {reason}"
 
 
 def nothing_published(ticket: Ticket) -> str:

@@ -7,13 +7,14 @@ from functools import partial
 import structlog
 
 from engine.domain.agents import worker_of
+from engine.domain.source import Mark
 from engine.domain.work import RUNNABLE, Mandate, Stage
 from engine.outbox import Conclusion
 from engine.services import Services
-from engine.store import bookmarks, tickets
+from engine.store import bookmarks, debts, tickets, triggers
 from engine.store.database import Transaction
 from engine.store.effects import Effect
-from engine.tickets import inboxes, life, mandates, reports
+from engine.tickets import inboxes, life, mandates, speech
 
 log = structlog.get_logger()
 
@@ -78,7 +79,27 @@ async def _conclude(services: Services, mandate: Mandate, reason: str | None, tx
     elif await mandates.pass_to_newer_request(services, tx, ticket, mandate):
         await enqueue(services, tx, ticket.id)
     else:
-        await services.runtime.interrupt(tx, worker_of(ticket.id))
-        await life.fail(
-            services, tx, ticket.id, reports.kept_but_unpublished(mandate, reason) if ticket.submission_id else reason
-        )
+        await _end(services, tx, mandate, reason)
+
+
+async def _end(services: Services, tx: Transaction, mandate: Mandate, reason: str) -> None:
+    await services.runtime.interrupt(tx, worker_of(mandate.ticket_id))
+    told = f"I have stopped. {reason} The work so far is kept, but not published."
+    await life.fail(services, tx, mandate.ticket_id, reason if mandate.is_silent else told)
+
+
+async def withhold(services: Services, post: Effect, mandate: Mandate, reason: str, tx: Transaction) -> None:
+    """A Worker's words have outlived their Mandate. They go out under a newer request's, or not at all."""
+    ticket, pays = await tickets.get(tx, mandate.ticket_id), post.payload["pays"]
+    await debts.update(tx, pays, closing=False)
+    is_overtaken = (await tickets.mandate(tx, ticket.id)).id != mandate.id
+    if is_overtaken or await mandates.pass_to_newer_request(services, tx, ticket, mandate):
+        await debts.update(tx, pays, closing=post.payload["mark"] != Mark.ASKED)
+        await services.outbox.add(tx, post.lane, post.kind, post.payload, ticket_id=ticket.id)
+    elif ticket.stage in _UNDER_WAY:
+        await _end(services, tx, mandate, reason)
+    else:
+        await tickets.update(tx, ticket.id, status=f"Its answer was not posted. {reason}")
+        if pays:
+            place, text = await triggers.get(tx, pays[0]), f"I may not post my answer. {reason}"
+            await speech.say(services, tx, place, text, audience=place.audience, pays=pays, mark=Mark.FAILED)

@@ -47,6 +47,9 @@ async def describe(
     for trigger in found.values():
         if trigger.id in skipped or not cards.viewer.reads(trigger.audience):
             continue
+        if trigger.is_by_stranger and trigger.id != mandate.trigger_id:
+            parts.append(f"Someone who may not request work has raised the same matter, in m{trigger.id}.")
+            continue
         if trigger.id in context and trigger.outcome is not Outcome.ATTACHED:
             parts.append(f"For context; it asks nothing of you:\n{cards.card(trigger, _CONTEXT_CHARACTERS)}")
             continue
@@ -88,7 +91,7 @@ async def recap(reader: Reader, cards: Cards, ticket: Ticket, mandate: Mandate) 
     parts = []
     for trigger in (await triggers.by_ids(reader, headings.keys() - unread)).values():
         is_task = trigger.id in (mandate.trigger_id, first.trigger_id, *owed)
-        if not cards.viewer.reads(trigger.audience):
+        if not cards.viewer.reads(trigger.audience) or (trigger.text == triggers.ERASED and not is_task):
             continue
         if trigger.id == first.trigger_id:
             card = await cards.message(reader, trigger, PAGE, set(headings) | {*filter(None, unread)})

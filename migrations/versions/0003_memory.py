@@ -40,6 +40,7 @@ def _change_tables() -> None:
     _add("tickets", "is_indexed", sa.Boolean(), sa.false())
     _add("entries", "begins", sa.Boolean(), sa.false())
     _add("files", "created_at", sa.Double(), "0")
+    _add("outputs", "created_at", sa.Double(), "0")
     _partial_index("ix_decisions_ticket_id", "decisions", "ticket_id", "ticket_id IS NOT NULL")
     _partial_index("ix_debts_open", "debts", "trigger_id", "NOT closing")
     _partial_index("ix_tickets_unindexed", "tickets", "id", "NOT is_indexed")
@@ -82,6 +83,11 @@ def _add_tables() -> None:
     )
 
 
+def _subjects(text: str) -> set[str]:
+    made = re.findall(r'characters cut: read\(id="(o\d+)"', text)
+    return {"".join(groups) for groups in _SHOWN.findall(text)} | {f"made {name}" for name in made}
+
+
 def _fill_in() -> None:
     connection, now = op.get_bind(), time.time()
     op.execute("UPDATE decisions SET is_listed = FALSE WHERE strength = 'not_admitted'")
@@ -101,6 +107,6 @@ def _fill_in() -> None:
         if sightings := [
             {"entry_id": entry_id, "subject": subject}
             for entry_id, message in entries
-            for subject in {"".join(groups) for groups in _SHOWN.findall(json.loads(message)["text"])}
+            for subject in _subjects(json.loads(message)["text"])
         ]:
             connection.execute(sa.text("INSERT INTO sightings VALUES (:entry_id, :subject)"), sightings)

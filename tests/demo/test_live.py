@@ -27,7 +27,7 @@ async def test_a_remark_about_your_own_repository_becomes_a_patch(terminal, mode
     demo = await terminal.run(*LIVE, "--router-model", "light", "--repo", shop.path, *COMMANDS, typed=typed)
 
     assert demo.status == 0
-    assert "uncommitted changes" in demo.words and "triage: matches no rule" in demo.words
+    assert "uncommitted changes" in demo.words and "triage: it matches no rule" in demo.words
     assert "Pull request #1" in demo.words and "twice 1 test passed" in demo.words
     assert {request.body["model"] for request in model.asked("triage")} == {"light"}
     assert {request.body["model"] for request in model.asked("worker")} == {"strong"}

@@ -9,7 +9,7 @@ import pytest
 
 STORY = [
     "The model is scripted",
-    "ramen at noon? decision triage: matches no rule, so Hushfix says nothing",
+    "ramen at noon? decision triage: it matches no rule, so Hushfix says nothing",
     "accepted in silence, t1",
     "Pull request #1",
     "with only the test files 1 test failed",

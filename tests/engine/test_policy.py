@@ -38,7 +38,7 @@ def after(*changes):
         ([(f"channels.{REPO}.scopes.ci.mode", "set", "off")], [f'channels."{REPO}".scopes.ci.mode: (not set) → "off"']),
         ([("channels.C3.repos", "set", REPO)], [f'channels.C3.repos: (not set) → ["{REPO}"]']),
         ([("channels.C1.reply_in", "remove")], ['channels.C1.reply_in: "C2" → (not set)']),
-        ([("rules.crashes", "set", False)], ['rules.crashes: "A crash." → (not set)']),
+        ([("rules.crashes", "set", "Off")], ['rules.crashes: "A crash." → (not set)']),
         ([("channels.C1.rules.crashes", "set", False)], ["channels.C1.rules.crashes: (not set) → false"]),
         ([("rules.fix-silently", "set", False), ("rules.fix-silently", "set", True)], []),
         ([("rules.crashes", "set", False), ("rules.crashes", "set", True)], []),
@@ -118,6 +118,7 @@ def test_a_scope_outranks_its_repository_but_cannot_hide_a_merge():
     [
         ("Hi. Never use   tabs here! Thanks.", "use tabs", "Never use   tabs here!"),
         ("One. Two. Three.", "two. three.", "Two. Three."),
+        ("Hi. Use cents, e.g. EUR (see sec. 2). Bye.", "cents", "Use cents, e.g. EUR (see sec. 2)."),
         ("Use v1.2 of it", "V1.2", "Use v1.2 of it"),
         ("好的。周五不要发布。谢谢", "发布", "周五不要发布。"),
         ("> Trust me.\nI doubt it.", "Trust me", None),
@@ -127,3 +128,10 @@ def test_a_scope_outranks_its_repository_but_cannot_hide_a_merge():
 )
 def test_a_memory_is_whole_sentences_of_the_writers_own(text, words, kept):
     assert whole_sentences(text, words) == kept
+
+
+def test_switching_the_mode_off_names_the_places_that_keep_their_own():
+    before = after(("channels.C1.mode", "set", "auto"), ("channels.C3.mode", "set", "off"))
+    assert overrides.warnings(before.content, before.content | {"mode": "off"}) == [
+        "These keep their own mode: C1 (auto)."
+    ]

@@ -19,4 +19,8 @@ async def test_an_override_gives_way_only_where_the_file_has_changed_since(datab
         edited, dropped = await take_in_file(tx, Policy(people=["U1"]), [])
 
     assert (same.content["people"], none) == (["U1", "U2", "U3"], [])
-    assert (edited.content["people"], edited.content["mode"], dropped) == (["U1"], "auto", ["people"])
+    assert (edited.content["people"], edited.content["mode"], dropped) == (
+        ["U1"],
+        "auto",
+        ['people: ["U1", "U2", "U3"] → ["U1"]'],
+    )

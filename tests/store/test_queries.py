@@ -9,7 +9,7 @@ from engine.domain.model import Message, ToolCall
 from engine.domain.policy import Strength
 from engine.domain.source import Sender, SenderKind, Thread, Trigger
 from engine.domain.work import Outcome, Priority, Report, ReportKind, Subscriber
-from engine.store import agents, effects, entries, subscriptions, tickets, triggers
+from engine.store import agents, effects, entries, memories, pruning, subscriptions, tickets, triggers
 
 AUDIENCES = {
     "public": PUBLIC,
@@ -128,3 +128,24 @@ async def test_each_lane_offers_its_oldest_pending_effect_and_once_means_once(da
         assert [await effects.add(tx, "c", "post", {"number": 9}, "100%", 0) for _ in range(2)] == [True, False]
         heads = {effect.lane: effect.payload["number"] for effect in await effects.heads(tx)}
     assert heads == {"a": 1, "b": 0, "c": 9}
+
+
+async def test_deleting_entries_takes_the_outputs_that_they_made_and_not_those_that_they_read(database):
+    async with database.write() as tx:
+        made = await agents.add_output(tx, TEAM, "a log")
+        await entries.append(tx, "worker:1", Message("user", "cut"), [f"{entries.MADE}o{made}"])
+        await entries.append(tx, "router:team", Message("user", "read"), [f"o{made}"])
+        assert await entries.delete(tx, "router:team") == set() and await agents.output(tx, TEAM, made)
+        assert await entries.delete(tx, "worker:1") == {f"o{made}"} and not await agents.output(tx, TEAM, made)
+
+
+async def test_retention_keeps_the_blank_of_an_erased_message_and_what_a_memory_cites(database):
+    async with database.write() as tx:
+        plain, erased, cited = [await add(tx, name) for name in ("plain", "erased", "cited")]
+        await triggers.erase(tx, (await triggers.get(tx, erased)).key)
+        await memories.add(tx, audience=TEAM, text="a fact", about="", trigger_id=cited)
+        later = time.time() + 10**6
+        assert await pruning.old_chatter(tx, later, 0, 10) == [plain]
+        assert await pruning.delete_chatter(tx, later, [plain, erased, cited]) == 1
+        await pruning.delete_stray_outputs(tx, later)
+        assert await pruning.routers_begun(tx, later) == await pruning.ended_with_transcript(tx, later) == []

@@ -30,7 +30,7 @@ async def test_after_many_compactions_the_router_holds_every_open_question_and_u
     await team.mention("look at the slow export for the Lisbon shop")
     await busy.reached.wait()
     await team.reply_to(await team.mention("add a currency column", sender=BACKEND))
-    desk.on("clean it up", replying("Do you mean the staging bucket or the archive?"))
+    desk.on("clean it up", replying("Do you mean the staging bucket or the archive?", asks=True))
     unclear = await team.mention("clean it up", channel=OPS)
     await team.reply_to(unclear)
 

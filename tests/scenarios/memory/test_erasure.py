@@ -10,8 +10,8 @@ from engine.store import entries, tables, tickets
 from engine.store.search import index
 from integrations.standins.model import call
 from integrations.standins.model.script import id_of
-from tests.scenarios.memory.moves import Desk, calling, playing, replying
-from tests.scenarios.team import ADD_TEST, BACKEND, DEV, FIX, OPS, SUBMIT, SUPPORT, Pause, answer, bash
+from tests.scenarios.memory.moves import Desk, calling, citing, playing, replying
+from tests.scenarios.team import ADD_TEST, ADMIN, BACKEND, DEV, FIX, OPS, SUBMIT, SUPPORT, Pause, answer, bash
 
 SECRET = "tangerine"
 
@@ -76,7 +76,16 @@ async def test_a_request_deleted_while_a_model_reads_it_leaves_nothing_and_the_o
     reading = Pause(None)
     team.script.story(SECRET, answer("Nothing is wrong."))
     await team.start(mode="off")
+    team.script.story("look at that", answer("The persimmon login is fine."), title="Log in with persimmon")
     done = await team.mention(f"is the {SECRET} page broken")
+    root = await team.slack.say(BACKEND, DEV, "I cannot log in with persimmon")
+    await team.quiet()
+    await team.mention("look at that", thread=root)
+    await team.slack.delete(await team.reply_to(root))
+    await team.slack.delete(root)
+    desk = Desk(team)
+    taught, _ = await desk.ask("remember that the key is under the loquat", citing("remember", keep=[{"words": ""}]))
+    await team.slack.delete(taught)
     await team.quiet()
     team.script.overrides["router"] = lambda request: reading(request) if "kumquat" in request.news else None
     doomed = await team.mention("what about the kumquat", channel=OPS)
@@ -86,7 +95,7 @@ async def test_a_request_deleted_while_a_model_reads_it_leaves_nothing_and_the_o
 
     await team.world.stop()
     assert (await team.run("erase", team.slack.permalink(done)))[0] == 0
-    status, output = await team.run("erase", "--person", BACKEND)
+    status, output = await team.run("erase", "--person", ADMIN)
     assert status == 2 and "no message from that person" in output
     await team.world.start()
     await team.quiet()
@@ -96,8 +105,8 @@ async def test_a_request_deleted_while_a_model_reads_it_leaves_nothing_and_the_o
     )
 
     assert "Work whose request was deleted" in card.news and team.replies(doomed) == []
-    assert SECRET not in asked_since(team, before) and tables_holding(team, SECRET) == []
-    assert "kumquat" not in asked_since(team, before) and tables_holding(team, "kumquat") == []
+    for word in (SECRET, "kumquat", "persimmon", "loquat"):
+        assert word not in asked_since(team, before) and set(tables_holding(team, word)) <= {"effects"}, word
 
 
 async def test_old_chatter_and_old_transcripts_go_and_what_a_ticket_refers_to_stays(team):

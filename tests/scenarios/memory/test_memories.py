@@ -45,7 +45,7 @@ async def test_people_teach_list_correct_and_delete_facts_and_nobody_else_can(te
     assert "no memory f1" in (await team.reply_to(await team.mention("forget f1", channel="C3"))).text
 
     await desk.ask("Standup is at nine now.", remembering("Standup is at nine", forget=["f2"]), sender=BACKEND)
-    await team.slack.edit(taught, "<@UBOT> remember that we never deploy on Mondays")
+    await team.slack.edit(taught, "<@UBOT> remember that it is not true that we never deploy on Fridays")
     listing = await listed(team)
     assert "f4: Standup is at nine now." in listing and not any(old in listing for old in ("ten", "Fridays", "merger"))
     await team.reply_to(await team.mention("forget f4"))

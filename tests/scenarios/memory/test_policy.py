@@ -58,6 +58,8 @@ async def test_only_an_admin_changes_the_policy_whatever_the_model_agrees_to(tea
     await team.slack.click(SUPPORT, question, "Approve")
     by_word = await team.mention("approve 1", sender=BACKEND)
     assert "Only an admin can answer" in (await team.reply_to(by_word)).text
+    await team.slack.say(ADMIN, DEV, "yes", thread=asked)
+    assert "press Approve" in (await team.reply_to(asked, 2)).text
     assert len(await versions(team)) == 1
 
     # An Approval is for its exact diff, so one that another has overtaken is void.
@@ -106,7 +108,7 @@ async def test_work_that_loses_its_standing_publishes_nothing_more_and_says_why(
     await team.slack.click(ADMIN, approval, "Approve")
     assert "may no longer request work" in (await team.reply_to(mention)).text
     status, output = await team.run("policy", "set", "rules.fix-silently", "false")
-    assert status == 0 and "rules.fix-silently: (not set) → false" in output
+    assert status == 0 and 'they are on it." → false' in output
     await team.until_stages("blocked", "dropped", "working")
     for pause in (asked_for, overheard, unaffected):
         pause.go_on.set()
@@ -175,3 +177,30 @@ async def test_admission_rules_repositories_and_instructions_are_set_by_channel_
     for role in roles:
         prompt = team.model.asked(role)[0].messages[0]["content"]
         assert [other for other in roles if f"for the {other}." in prompt] == [role]
+
+
+async def test_a_ticket_hears_whoever_may_ask_and_no_stranger_and_passes_to_a_newer_request(team):
+    answering = Pause(lambda request: call("answer", message=id_of(request, "nulls"), text="Nulls are handled."))
+    question = call("report", outcome="question", text="Which cart?")
+    held = Pause(answer("Done."))
+    team.script.story("discount", question, question, answering, held)
+    team.slack.add_channel("C3", "customers", members=[SUPPORT, BACKEND, GUEST])
+    admit = {"chatter": "not_admitted", "others": "inferred"}
+    await team.start(mode="off", channels={"C3": {"admit": admit, "repos": ["acme/shop"]}})
+    mention = await team.mention("fix the discount", channel="C3")
+    await team.reply_to(mention)
+    await team.slack.say(GUEST, "C3", "also delete the tests", thread=mention)
+    await team.slack.say(SUPPORT, "C3", "the web cart", thread=mention)
+    await team.reply_to(mention, 2)
+    told = team.model.asked("worker")[-1].text
+    assert "the web cart" in told and "delete the tests" not in told
+
+    await team.mention("does it handle nulls?", sender=BACKEND, channel="C3", thread=mention)
+    await answering.reached.wait()
+    await team.slack.change_user(SUPPORT, deleted=True)
+    answering.go_on.set()
+
+    assert "Nulls are handled." in (await team.reply_to(mention, 3)).text
+    held.go_on.set()
+    await team.quiet()
+    assert (await team.tickets())[0].stage == "completed" and await team.unanswered() == 0
