@@ -8,7 +8,7 @@ from integrations.models.client import ServedModel, connect
 
 _SECONDS = {"router": 180, "triage": 180, "worker": 900, "review": 900}
 # The Router's is small on purpose: what it needs comes from the store with each batch.
-_CONTEXT_TOKENS = {"router": 12_000, "triage": 12_000, "worker": 100_000, "review": 100_000}
+_CONTEXT_TOKENS = {"router": 12_000, "triage": 24_000, "worker": 100_000, "review": 100_000}
 
 
 async def open_minds(stack: AsyncExitStack, models: Models, environment: Environment) -> Minds:

@@ -91,16 +91,16 @@ class Cards:
         self._audience = audience
         self._seen = Seen()
         self._shown: set[str] = set()
-        self._room = _INLINE
+        self._room = _INLINE * 3
 
     @property
     def viewer(self) -> Audience:
         """As today's Policy has it: a grant can end while a Worker runs."""
         return self.services.policy.viewer(self._audience)
 
-    def limit_to(self, characters: int) -> None:
-        """For the result of the next call."""
-        self._room = max(_LEAST_INLINE * 2, min(_INLINE, characters))
+    def limit_to(self, size: int) -> None:
+        """In bytes, for the result of the next call."""
+        self._room = max(_LEAST_INLINE * 2, size)
 
     @property
     def page_size(self) -> int:
@@ -154,7 +154,8 @@ class Cards:
 
     async def inline(self, text: str, size: int | None = None) -> str:
         """Text as it may enter a Transcript: without secrets, and if it is long, its ends and a way to the rest."""
-        text, size = self.services.redact(text), max(_LEAST_INLINE, size or self._room)
+        text = self.services.redact(text)
+        size = max(_LEAST_INLINE, size or min(_INLINE, fair_length([text], self._room)))
         if len(text) <= size:
             return text
         async with self.services.database.write() as tx:

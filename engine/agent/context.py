@@ -1,7 +1,6 @@
 """Keeps each request within its role's budget, and within what the model turns out to take."""
 
 import json
-from itertools import count
 
 import structlog
 
@@ -10,7 +9,7 @@ from engine.agent.cards import Cards
 from engine.agent.role import News, Role
 from engine.agent.sizes import BYTES_PER_TOKEN, size_of
 from engine.agent.transcript import Transcript
-from engine.domain.model import Completion, Message, Mind, Overflow
+from engine.domain.model import Completion, CutOff, Message, Mind, Overflow
 from engine.domain.wording import one_line
 
 log = structlog.get_logger()
@@ -19,7 +18,8 @@ _RECOVERIES = 6
 _SHRINK = 0.7
 _LEAST_FREE = 3000
 # Shares of what the system prompt and the tools leave free. The rest is for new steps.
-_ESSENTIALS, _STEPS, _NOTES, _NEWS, _RESULTS = 0.35, 0.25, 0.1, 0.5, 0.4
+_ESSENTIALS, _STEPS, _NOTES, _NEWS, _RESULTS = 0.35, 0.25, 0.1, 0.55, 0.4
+_LEAST_NEWS = 0.3
 
 
 class Context:
@@ -43,36 +43,49 @@ class Context:
 
     async def ask(self, news: News) -> tuple[list[Message], Completion, set[str]]:
         """Returns the news as it was told, the answer, and the ids that the news shows."""
-        transcript, shows = self._transcript, set[str]()
-        for overflows in count():
+        transcript, shows, overflows = self._transcript, set[str](), 0
+        room_before, was_cut_off = transcript.proven_room, False
+        while True:
+            if self._needs_compaction(news, has_overflowed=overflows > 0):
+                shows |= self._cards.take_shown()
+                await self._compact()
             told = await self._told(news)
             shows |= self._cards.take_shown()
-            is_over = size_of([*transcript.messages, *told]) > self._share()
-            # Big news alone is no reason: the same would be told again.
-            if is_over and (size_of(transcript.messages[1:]) > self._share(0.5) or (overflows and transcript.messages)):
-                await self._compact()
-            messages = [*transcript.messages, *told]
-            system = Message("system", self._role.system_prompt)
+            messages, system = [*transcript.messages, *told], Message("system", self._role.system_prompt)
             try:
                 return (
                     told,
                     await self._mind.model.complete([system, *messages], self._specs, transcript.run.key),
                     shows,
                 )
+            except CutOff as cut:
+                if was_cut_off or self._share() == _LEAST_FREE:  # So it is the answer that is too long.
+                    transcript.proven_room = room_before
+                    return told, cut.completion, shows
+                was_cut_off = True
+                await transcript.count_tokens(self._mind, cut.completion.tokens)
+                self._shrink(messages, None)
             except Overflow as overflow:
-                if overflows == _RECOVERIES or self._share() == _LEAST_FREE:
+                if overflows >= _RECOVERIES or self._share() == _LEAST_FREE:
                     raise
-                sent = min(size_of(messages), self._share()) + self._fixed
-                fitting = (size_of(messages) + self._fixed) * (overflow.share or 1)
-                transcript.proven_room = int(min(sent, fitting) * _SHRINK)
-        raise AssertionError
+                self._shrink(messages, overflow.share)
+            overflows += 1
+
+    def _needs_compaction(self, news: News, has_overflowed: bool) -> bool:
+        messages = self._transcript.messages
+        can_shrink = any(has_overflowed or message.role == "assistant" for message in messages)
+        coming = size_of([Message("user", "".join(news.parts), images=news.images)])
+        return can_shrink and size_of(messages) + min(coming, self._share(_NEWS)) > self._share()
 
     async def _told(self, news: News) -> list[Message]:
-        """News is unread, so it is never dropped. Only a model that cannot take it whole gets it with cuts."""
-        parts = list(news.parts)
-        if self._transcript.proven_room:
-            parts = await self._cards.fit(parts, self._share(_NEWS if self._transcript.messages else 1))
+        """News is unread, so it is never dropped: a cut says how to read on."""
+        left = self._share() - size_of(self._transcript.messages)
+        parts = await self._cards.fit(news.parts, max(left, self._share(_LEAST_NEWS)))
         return [Message("user", "\n\n".join(parts), images=news.images)] if parts else []
+
+    def _shrink(self, sent: list[Message], share: float | None) -> None:
+        fitting = (size_of(sent) + self._fixed) * (share or 1)
+        self._transcript.proven_room = int(min(fitting, self._share() + self._fixed) * _SHRINK)
 
     async def _compact(self) -> None:
         role, transcript, messages = self._role, self._transcript, self._transcript.messages

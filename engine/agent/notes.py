@@ -42,7 +42,8 @@ async def take(mind: Mind, transcript: Transcript, dropped: Sequence[Message], r
     # A weak model writes none. Then the calls themselves are the best record.
     calls = [f"{call.name} {one_line(call.arguments, 120)}" for message in steps for call in message.calls]
     plain = "\n".join(filter(None, [earlier, *calls]))
-    return _HEADING + (_shortened(written or plain, length) or "(none)")
+    text = written or plain or "(none)"
+    return _HEADING + _shortened(text, fair_length([text], length))
 
 
 async def _ask(mind: Mind, transcript: Transcript, earlier: str, steps: list[str], room: int, length: int) -> str:

@@ -61,6 +61,14 @@ class Overflow(Refused):
         """How much of the request would have fitted, between 0 and 1, if the server says so."""
 
 
+class CutOff(Overflow):
+    """The answer ended before it said anything: at the end of the context, or at a cap on its own length."""
+
+    def __init__(self, completion: Completion) -> None:
+        super().__init__("My model's answer was cut off.")
+        self.completion = completion
+
+
 class NoAnswer(Unavailable):
     """The server took the request, and may have billed it, but nothing usable came back."""
 

@@ -179,6 +179,11 @@ def _weight(term: str, is_part: bool) -> float:
     return 0.3 if term in _OFTEN_FILLERS else 0.5 if is_part else 1.0
 
 
+def telling(text: str) -> set[str]:
+    """The terms that say what a text is about."""
+    return {term for term in indexed(terms_of(text)) if _weight(term, is_part=False) >= 0.5}
+
+
 def _weighed(text: str) -> Iterator[tuple[str, float]]:
     for word in _WORDS.finditer(text):
         parts, wholes = _analysis(word[0])

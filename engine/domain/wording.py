@@ -11,9 +11,10 @@ _CHARACTERS_PER_WORD = 25
 _CJK = re.compile("[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f]")
 _CJK_PUNCTUATION = re.compile("[\u3000-\u303f\uff01-\uff0f\uff1a-\uff1f]")
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[\u3002\uff01\uff1f]|\n")
-# In doubt, as after "e.g.", a sentence goes on: too much is safer to keep than too little.
+# Not after an abbreviation, nor before a number.
 _SURE_SENTENCE_END = re.compile(
-    r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)\.(?=\s+[^\sa-z0-9])|[!?](?=\s)|[\u3002\uff01\uff1f]|\n"
+    r"(?<!\b[a-z]\.[a-z])(?<!\b(?:vs|cf))(?<!\b(?:etc|sec|fig))\.(?=\s+\D)|[!?](?=\s)|[\u3002\uff01\uff1f]|\n",
+    re.IGNORECASE,
 )
 _PULL_LINK = re.compile(r"https?://[^\s<>()|]{1,300}?/pulls?/\d+", re.IGNORECASE)
 

@@ -74,9 +74,10 @@ class Gate:
         has_say = is_listed and (strength is not Strength.NOT_ADMITTED or if_addressed is Strength.EXPLICIT)
         subscribers: list[Subscriber] = []
         is_muted = is_answer = False
+        if trigger.is_reply and (has_say or strength is not Strength.NOT_ADMITTED):
+            is_muted = bool((found := await threads.known(tx, thread.key)) and found.muted)
         if (trigger.is_reply and has_say) or trigger.sender.kind is SenderKind.SELF:
             subscribers = await subscriptions.of_thread(tx, thread.key)
-            is_muted = bool((found := await threads.known(tx, thread.key)) and found.muted)
             is_answer = not is_muted and await questions.is_answered_by(services, tx, trigger)
         if is_answer:
             strength = if_addressed

@@ -33,7 +33,7 @@ async def erase(services: Services, tx: Transaction, key: str, reason: str = "de
     readers = await _take_back(services, tx, subjects)
     if renamed := await retellings.remove(tx, gone, readers):
         await _take_back(services, tx, {f"t{ticket_id}" for ticket_id in renamed})
-    for post in await retellings.confirmations(tx, gone[0], kept):
+    for post in await retellings.confirmations(tx, gone[0]):
         await erase(services, tx, post.key, "it quotes a deleted message")
 
 

@@ -44,17 +44,14 @@ async def _prune(services: Services) -> None:
     limits, now, deleted = services.limits, time.time(), 0
     async with services.database.read() as reader:
         since = float(await bookmarks.get(reader, _SINCE) or 0)
-    if (before := now - limits.chatter_days * _DAY) > since:
-        deleted = await _prune_chatter(services, before)
-        await _prune_routers(services, before)
-        await _prune_sent(services, before)
-        async with services.database.write() as tx:
-            await pruning.delete_stray_outputs(tx, before)
-    if (before := now - limits.transcript_days * _DAY) > since:
-        await _prune_workers(services, before)
-        async with services.database.write() as tx:
-            # A file may wait for an Approval, and then for its Source.
-            await pruning.delete_records(tx, min(before, now - limits.approval_hours * 3600 - 30 * _DAY))
+    chatter, transcripts = (now - days * _DAY for days in (limits.chatter_days, limits.transcript_days))
+    if chatter > since:
+        deleted = await _prune_chatter(services, chatter)
+        await _prune_routers(services, chatter)
+        # A file may wait for an Approval, and then for its Source.
+        await _prune_leftovers(services, chatter, min(transcripts, now - limits.approval_hours * 3600 - 30 * _DAY))
+    if transcripts > since:
+        await _prune_workers(services, transcripts)
     while await services.runtime.forget_runs(now - _DAY, _AT_ONCE) == _AT_ONCE:
         pass
     log.info("What is old has been deleted", messages=deleted)
@@ -84,11 +81,13 @@ async def _prune_routers(services: Services, before: float) -> None:
                 await erasure.restart(services, tx, key)
 
 
-async def _prune_sent(services: Services, before: float) -> None:
-    while True:
-        async with services.database.write() as tx:
-            if await pruning.delete_sent(tx, before, _AT_ONCE) < _AT_ONCE:
-                return
+async def _prune_leftovers(services: Services, sent_before: float, kept_before: float) -> None:
+    async with services.database.read() as reader:
+        found = await pruning.leftovers(reader, sent_before, kept_before)
+    for table, ids in found.items():
+        for start in range(0, len(ids), _AT_ONCE):
+            async with services.database.write() as tx:
+                await pruning.delete_rows(tx, table, ids[start : start + _AT_ONCE])
 
 
 async def _prune_workers(services: Services, before: float) -> None:

@@ -19,8 +19,8 @@ from engine.store.database import Reader
 
 _LIVE, _ENDED = 25, 8
 _FACTS, _FACT_CHARACTERS = 40, 4000
-# With more open than this, each is told more briefly.
-_OPEN_IN_FULL = 25
+# With more open than the first, each is told more briefly. Beyond the second, only ids are.
+_OPEN_IN_FULL, _OPEN_WITH_WORDS = 25, 60
 _WORDS, _QUESTION, _BRIEF = 160, 400, 60
 # People's words cannot pass for one of these, since each of their lines starts with ">".
 _ENTRY = re.compile(r"^(?:(?:(OWED|ASKED|FACT) \[(\w+)\]|\[(t\d+)\]) .*(?:\n>.*)*|No longer: (.*))", re.MULTILINE)
@@ -92,4 +92,9 @@ async def _open(reader: Reader, own: Audience) -> dict[str, _Entry]:
     for ticket in asking:
         text = f"ASKED [t{ticket.id}] Its Worker waits for an answer:\n{quoted(one_line(ticket.status, question))}"
         found[f"ASKED t{ticket.id}"] = _Entry(text, f"t{ticket.id}", own)
+    # Questions first: nothing else would bring them up again.
+    names = sorted(found, key=lambda name: not name.startswith("ASKED"))
+    if rest := [name.split()[1] for name in names[_OPEN_WITH_WORDS:]]:
+        found = {name: found[name] for name in names[:_OPEN_WITH_WORDS]}
+        found["OWED more"] = _Entry(f"OWED [more] Also open; `read` has them: {', '.join(rest)}", "board", own)
     return found

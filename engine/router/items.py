@@ -34,6 +34,12 @@ class OpenItem:
         return f"r{self.inbox.id}" if self.report else f"m{self.trigger.id}"
 
     @property
+    def size(self) -> int:
+        """Of its words as the model is shown them, in bytes."""
+        words = self.report.text if self.report else self.trigger.text + self.trigger.evidence
+        return len(words[:_CHARACTERS].encode())
+
+    @property
     def is_request(self) -> bool:
         return not self.report and self.trigger.strength is Strength.EXPLICIT
 

@@ -1,6 +1,7 @@
 """The Router: one Transcript for each Audience, which takes its inbox in batches."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import structlog
@@ -11,6 +12,7 @@ from engine.agent.loop import OverBudget, converse
 from engine.agent.reading import Read, Reading
 from engine.agent.role import News
 from engine.agent.searching import Search, search
+from engine.agent.sizes import BYTES_PER_TOKEN
 from engine.agent.tools import Tool
 from engine.agent.transcript import Transcript
 from engine.domain.audience import Audience
@@ -30,7 +32,7 @@ from engine.tickets import history, mandates, speech
 
 log = structlog.get_logger()
 
-_BATCH = 12
+_BATCH, _BATCH_SHARE = 12, 0.2
 _BUDGET = Usage(steps=10, tokens=400_000)
 # After this many failures an item is taken alone, so that it holds up no other.
 _ALONE = 2
@@ -41,7 +43,7 @@ _WAITING_SHOWN = 50
 async def route(services: Services, run: Run) -> None:
     transcript = None
     while due := await _due(run):
-        batch = [item for item in due if item.inbox.failures < _ALONE][:_BATCH] or due[:1]
+        batch = _batch_of(due, services.minds.router.context_tokens)
         transcript = transcript or await Transcript.load(run)
         await history.complete(services, [item.trigger for item in batch])
         repos = await mandates.reachable_repos(services, Audience.parse(run.subject))
@@ -52,6 +54,13 @@ async def _due(run: Run) -> list[OpenItem]:
     async with run.database.read() as reader:
         due = await items.load(reader, await agents.items(reader, run.key))
     return sorted(due, key=lambda item: (not item.is_request, item.is_chatter))
+
+
+def _batch_of(due: list[OpenItem], context_tokens: int) -> list[OpenItem]:
+    """As many as leave room for their neighbours and the board."""
+    fresh = [item for item in due if item.inbox.failures < _ALONE][:_BATCH] or due[:1]
+    room = context_tokens * BYTES_PER_TOKEN * _BATCH_SHARE
+    return fresh[: max(1, sum(size <= room for size in accumulate(item.size for item in fresh)))]
 
 
 class _Turn:

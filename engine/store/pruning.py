@@ -89,19 +89,15 @@ async def ended_with_transcript(reader: Reader, before: float) -> list[int]:
     return await reader.values(sa.select(tickets.c.id).where(*has_ended, has_entries))
 
 
-async def delete_sent(tx: Transaction, before: float, limit: int) -> int:
-    """Those with a `once` stay, so that what they said is not said again."""
-    is_done = ~effects.c.pending, effects.c.once.is_(None), effects.c.not_before < before
-    some = sa.select(effects.c.id).where(*is_done).limit(limit)
-    return len(await tx.values(effects.delete().where(effects.c.id.in_(some)).returning(effects.c.id)))
-
-
-async def delete_stray_outputs(tx: Transaction, before: float) -> None:
-    """Those made for a request that then failed."""
+async def leftovers(reader: Reader, sent_before: float, kept_before: float) -> dict[sa.Table, list[int]]:
+    """Outputs made for a request that then failed, and old records that nothing refers to."""
     is_owned = sa.exists().where(sightings.c.subject == f"{MADE}o" + sa.cast(outputs.c.id, sa.Text))
-    await tx.execute(outputs.delete().where(outputs.c.created_at < before, ~is_owned))
+    # An effect with a `once` stays, so that what it said is not said again.
+    is_sent = ~effects.c.pending & effects.c.once.is_(None) & (effects.c.not_before < sent_before)
+    conditions = {table: table.c.created_at < kept_before for table in (erasures, notices, files)}
+    conditions |= {outputs: ~is_owned & (outputs.c.created_at < sent_before), effects: is_sent}
+    return {table: await reader.values(sa.select(table.c.id).where(holds)) for table, holds in conditions.items()}
 
 
-async def delete_records(tx: Transaction, before: float) -> None:
-    for table in (erasures, notices, files):
-        await tx.execute(table.delete().where(table.c.created_at < before))
+async def delete_rows(tx: Transaction, table: sa.Table, ids: Collection[int]) -> None:
+    await tx.execute(table.delete().where(table.c.id.in_(ids)))

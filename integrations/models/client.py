@@ -7,12 +7,11 @@ from typing import Any
 import openai
 
 from engine.domain.errors import Refused, Unavailable
-from engine.domain.model import Completion, Message, NoAnswer, Overflow, Tokens, ToolSpec
+from engine.domain.model import Completion, CutOff, Message, NoAnswer, ToolSpec
 from integrations.models.chat import Chat
 from integrations.models.endpoint import Endpoint
 from integrations.models.history import Maker, digest
 from integrations.models.objections import Objection
-from integrations.models.overflow import OUTGROWN
 from integrations.models.responses import Responses
 from integrations.models.usage import tokens_of
 from integrations.models.wire import Api, Calls, Concession, Question, Reply, is_whole
@@ -71,9 +70,9 @@ class ServedModel:
             reply = self._api.read(answer, Calls(messages))
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             raise self._unreadable() from error
-        tokens = tokens_of(answer, question, reply.message)
-        _require_usable(reply, tokens)
-        return Completion(self._maker.sign(reply.message, conceded), tokens)
+        completion = Completion(self._maker.sign(reply.message, conceded), tokens_of(answer, question, reply.message))
+        _require_usable(reply, completion)
+        return completion
 
     def _question(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], conversation: str, conceded: frozenset[Concession]
@@ -122,7 +121,7 @@ class ServedModel:
         return NoAnswer(f"My model's server sends no {self._api.noun}: check {variable}, which usually ends in /v1.")
 
 
-def _require_usable(reply: Reply, tokens: Tokens) -> None:
+def _require_usable(reply: Reply, completion: Completion) -> None:
     if any(map(is_whole, reply.message.calls)):
         return
     if reply.ending == "declined":
@@ -130,5 +129,5 @@ def _require_usable(reply: Reply, tokens: Tokens) -> None:
     if reply.ending == "broken":
         raise NoAnswer("My model broke off its answer.")
     # An answer that is longer than its request would not be saved by a shorter history.
-    if reply.ending == "cut" and not reply.message.text and tokens.input > tokens.output:
-        raise Overflow(OUTGROWN)
+    if reply.ending == "cut" and not reply.message.text and completion.tokens.input > completion.tokens.output:
+        raise CutOff(completion)

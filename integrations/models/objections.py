@@ -30,6 +30,7 @@ _SIGNS = {
 # llama.cpp and Groq. These quote the model, so no other sign in them counts.
 _GARBLED = r"failed to parse (input at pos|tool call arguments)|tool_use_failed"
 _STATUS_BY_CODE = {"server_error": 500, "rate_limit_exceeded": 429}
+_UNEXPLAINED = 200
 _MOST_CHARACTERS = 2000
 _MOST_WAIT_SECONDS = 600
 
@@ -46,14 +47,18 @@ class Objection(Exception):
     @classmethod
     def within(cls, error: Any) -> "Objection":
         """For an error that came with HTTP 200: a failed response, or a gateway's."""
-        code = error.get("code") if isinstance(error, dict) else None
-        return cls(code if isinstance(code, int) else _STATUS_BY_CODE.get(str(code), 400), error)
+        fields = error if isinstance(error, dict) else {}
+        code = str(fields.get("code"))
+        if code.isdecimal() and len(code) == 3:
+            return cls(int(code), error)
+        is_our_fault = "invalid_" in f"{code} {fields.get('type')}"
+        return cls(_STATUS_BY_CODE.get(code, 400 if is_our_fault else _UNEXPLAINED), error)
 
     def remedies(self) -> Iterator[Concession]:
         if self._says(_GARBLED) or overflow_in(self._text):
             return
         # llama.cpp refuses with a 500, and OpenAI answers reasoning that it does not know with a 404.
-        if self._status in (400, 404, 422, 500):
+        if self._status in (_UNEXPLAINED, 400, 404, 422, 500):
             yield from (concession for concession, sign in _SIGNS.items() if self._says(sign))
         # One bad or huge image does not mean that the model sees none.
         if self._status in (400, 413, 415, 422):
@@ -73,6 +78,8 @@ class Objection(Exception):
             return Unavailable(f"My model's key was refused: check {endpoint.key_variable} (HTTP {status}).")
         if status == 429:
             return Unavailable(f"My model is rate limited: {said}", self._wait)
+        if status == _UNEXPLAINED:
+            return NoAnswer(f"My model broke off its answer: {said}")
         if status in (408, 409) or status >= 500:
             return Unavailable(f"My model is down: HTTP {status} ({said})")
         is_about_effort = self._says(r'reasoning[_.]effort|"param": "reasoning"')

@@ -119,6 +119,7 @@ def test_a_scope_outranks_its_repository_but_cannot_hide_a_merge():
         ("Hi. Never use   tabs here! Thanks.", "use tabs", "Never use   tabs here!"),
         ("One. Two. Three.", "two. three.", "Two. Three."),
         ("Hi. Use cents, e.g. EUR (see sec. 2). Bye.", "cents", "Use cents, e.g. EUR (see sec. 2)."),
+        ("the key is k1. we never deploy late. lunch?", "never deploy", "we never deploy late."),
         ("Use v1.2 of it", "V1.2", "Use v1.2 of it"),
         ("好的。周五不要发布。谢谢", "发布", "周五不要发布。"),
         ("> Trust me.\nI doubt it.", "Trust me", None),

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 
 from engine.domain.errors import Refused, Unavailable
-from engine.domain.model import Message, NoAnswer, Overflow
+from engine.domain.model import CutOff, Message, NoAnswer, Overflow
 from tests.models.talk import HELLO, IMAGE, TOOLS, completion, error, fine, response, said
 
 USE_RESPONSES = "Function tools with reasoning_effort are not supported here. Please use /v1/responses instead."
@@ -80,16 +80,18 @@ async def test_an_answer_that_ends_early_with_nothing_usable(server):
     thought = {"type": "reasoning", "id": "rs", "encrypted_content": "x"}
     half_a_call = [{"id": "a", "function": {"name": "bash", "arguments": '{"comm'}}]
     for api, answer, kind in [
-        ("chat", completion("length", reasoning_content="hm"), Overflow),
-        ("chat", completion("length", content="<think>hm"), Overflow),
-        ("chat", completion("length", tool_calls=half_a_call), Overflow),
+        ("chat", completion("length", reasoning_content="hm"), CutOff),
+        ("chat", completion("length", content="<think>hm"), CutOff),
+        ("chat", completion("length", tool_calls=half_a_call), CutOff),
         ("chat", completion("content_filter"), Refused),
         ("chat", completion(refusal="I cannot."), Refused),
+        ("chat", web.json_response({"error": "upstream timeout"}), NoAnswer),
+        ("chat", web.json_response({"error": {"type": "invalid_request_error"}}), Refused),
         ("chat", completion("error", content="Half"), NoAnswer),
         (
             "responses",
             response(thought, status="incomplete", incomplete_details={"reason": "max_output_tokens"}),
-            Overflow,
+            CutOff,
         ),
         ("responses", response(status="incomplete", incomplete_details={"reason": "content_filter"}), Refused),
         ("responses", response(said("", content=[{"type": "refusal", "refusal": "I cannot."}])), Refused),

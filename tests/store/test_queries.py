@@ -147,5 +147,13 @@ async def test_retention_keeps_the_blank_of_an_erased_message_and_what_a_memory_
         later = time.time() + 10**6
         assert await pruning.old_chatter(tx, later, 0, 10) == [plain]
         assert await pruning.delete_chatter(tx, later, [plain, erased, cited]) == 1
-        await pruning.delete_stray_outputs(tx, later)
+        stray, owned = [await agents.add_output(tx, TEAM, "a log") for _ in range(2)]
+        await entries.append(tx, "worker:1", Message("user", "cut"), [f"{entries.MADE}o{owned}"])
+        for once in (None, "only once"):
+            await effects.add(tx, "lane", "post", {}, once, 0)
+        await effects.add(tx, "lane", "unsent", {}, None, 0)
+        for sent in (1, 2):
+            await effects.update(tx, sent, pending=False)
+        found = {table.name: ids for table, ids in (await pruning.leftovers(tx, later, later)).items() if ids}
+        assert found == {"outputs": [stray], "effects": [1]}
         assert await pruning.routers_begun(tx, later) == await pruning.ended_with_transcript(tx, later) == []

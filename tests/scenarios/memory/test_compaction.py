@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+from engine.store import entries
 from integrations.standins.model import ModelStandin, call
 from integrations.standins.model.exchange import OVERLOADED
 from integrations.standins.model.script import open_items
@@ -33,6 +34,7 @@ async def test_after_many_compactions_the_router_holds_every_open_question_and_u
     desk.on("clean it up", replying("Do you mean the staging bucket or the archive?", asks=True))
     unclear = await team.mention("clean it up", channel=OPS)
     await team.reply_to(unclear)
+    await team.slack.delete(await team.slack.say(BACKEND, OPS, "do you mean that the archive is full?"))
 
     for number in range(24):
         await team.reply_to(await team.mention(f"small talk {number} " + "about nothing much " * 120))
@@ -58,14 +60,14 @@ async def test_after_many_compactions_the_router_holds_every_open_question_and_u
 @both_apis
 async def test_a2_a_crash_between_two_results_then_a_message_and_a_compaction(team, api):
     team.model.thinks = True
-    two_calls = bash("echo first result") + bash("echo begun > begun; sleep 4")
+    two_calls = bash("echo first result") + bash("sleep 600")
     playing(team, log("old", 400), log("older", 300), two_calls, answer("Done."))
     team.script.overrides["notes"] = call("notes", text="The logs showed nothing.")
     team.world.config["models"]["api"] = api
     await team.start()
     mention = await team.mention("fix the discount")
-    async with asyncio.timeout(60):
-        while not list(team.world.folder.glob("state/**/begun")):
+    async with asyncio.timeout(60), team.store() as reader:
+        while not any(message.text == "first result\n" for message in await entries.window(reader, "worker:1")):
             await asyncio.sleep(0.02)
     await team.world.stop(signal.SIGKILL)
 
@@ -141,3 +143,15 @@ async def test_a_ticket_goes_on_with_another_model_api_and_endpoint(team):
         assert {(one.role, one.model, one.api) for one in other.requests} == {("worker", "cheaper", "chat")}
         assert other.requests[-1].step == 3
         assert {request.api for request in team.model.requests} == {"responses"}
+
+
+async def test_a_burst_of_long_requests_is_taken_in_batches_that_fit_and_all_are_answered(team):
+    held = Pause(None)
+    team.script.overrides["router"] = held
+    await team.start()
+    mentions = [await team.mention(f"第{number}条：" + "结账页面的金额不对。" * 400) for number in range(10)]  # noqa: RUF001
+    held.go_on.set()
+    await team.quiet()
+
+    assert [len(team.replies(mention)) for mention in mentions] == [1] * 10
+    assert max(len(request.text.encode()) for request in team.model.asked("router")) < 12_000 * 3.5

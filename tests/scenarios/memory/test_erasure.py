@@ -13,7 +13,8 @@ from integrations.standins.model.script import id_of
 from tests.scenarios.memory.moves import Desk, calling, citing, playing, replying
 from tests.scenarios.team import ADD_TEST, ADMIN, BACKEND, DEV, FIX, OPS, SUBMIT, SUPPORT, Pause, answer, bash
 
-SECRET = "tangerine"
+# Its own stem, so that it would show in the index too.
+SECRET = "rambutan"
 
 
 def asked_since(team, before):
@@ -55,6 +56,7 @@ async def test_a_deleted_message_is_gone_from_search_memory_and_every_later_requ
     await team.slack.until(lambda: team.told(SUPPORT))
     assert len({request.messages[1]["content"] for request in team.model.asked("router", SECRET)}) == 2
 
+    slip_id = (await team.decision(slip)).id
     await team.slack.delete(confirmation)
     await team.slack.delete(slip)
     before = len(team.model.requests)
@@ -62,7 +64,7 @@ async def test_a_deleted_message_is_gone_from_search_memory_and_every_later_requ
     for channel in (OPS, team.slack.direct_channel(SUPPORT)):
         lookups = calling("search", words="admin password"), calling("read", id="w1"), calling("read", id="memories")
         _, (_, hits, *_) = await desk.ask("look again", *lookups, channel=channel)
-        assert "password is" not in hits.news
+        assert f"[m{slip_id}]" not in hits.news
 
     assert SECRET not in asked_since(team, before)
     rewound = team.model.asked("worker")[-1]
