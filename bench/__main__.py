@@ -128,7 +128,11 @@ class Bench:
                 await recall.start()
                 traffic = await recall.traffic(self._count(300))
                 await recall.lookups(self._count(100))
-            times = [f"{time:.1f}" for tool in ("search", "read") for time in milliseconds(recall.waits[tool])]
+            times = [
+                f"{time:.1f}"
+                for tool in ("read", "search again", "search")
+                for time in milliseconds(recall.waits[tool])
+            ]
             waits.append([f"{triggers:,}", database, f"{indexing:.0f}", *times])
             mean, share = statistics.mean(traffic.tokens), statistics.mean(traffic.repeated)
             sizes.append(
@@ -141,7 +145,7 @@ class Bench:
                     f"{share:.1%}",
                 ]
             )
-        columns = ("Indexing, s", "`search` median", "p95", "`read` median", "p95")
+        columns = ("Indexing, s", "`read` median", "p95", "`search` median", "p95", "With indexing, median", "p95")
         table("A tool call to the request with its result, ms", "Triggers", "Database", *columns)
         for cells in waits:
             row(*cells)

@@ -81,7 +81,7 @@ class Recall:
         """In turn from the team's channel and from a direct message."""
         channels = itertools.cycle([CHANNEL, self._world.slack.direct_channel(PERSON)])
         for channel in itertools.islice(channels, count):
-            await self._ask(channel, ["search", "read", "read"])
+            await self._ask(channel, ["search", "read", "search again", "search again", "read"])
 
     async def _ask(self, channel: str, plan: list[str]) -> None:
         self._plan, self._words = iter(plan), next(self._questions)
@@ -101,6 +101,8 @@ class Recall:
         match step := next(self._plan, "answer"):
             case "search":
                 answer = call("search", words=self._words)
+            case "search again":
+                answer = call("search", words=next(self._questions))
             case "read":
                 leads = re.findall(r"\b(?:th|[tpm])\d{1,9}\b", request.news.rpartition("Still open")[0])
                 answer = call("read", id=self._random.choice(leads[:6] or ["tickets"]))

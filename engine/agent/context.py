@@ -53,11 +53,8 @@ class Context:
             shows |= self._cards.take_shown()
             messages, system = [*transcript.messages, *told], Message("system", self._role.system_prompt)
             try:
-                return (
-                    told,
-                    await self._mind.model.complete([system, *messages], self._specs, transcript.run.key),
-                    shows,
-                )
+                completion = await self._mind.model.complete([system, *messages], self._specs, transcript.run.key)
+                return told, completion, shows
             except CutOff as cut:
                 if was_cut_off or self._share() == _LEAST_FREE:  # So it is the answer that is too long.
                     transcript.proven_room = room_before

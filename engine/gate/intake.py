@@ -79,7 +79,7 @@ class Gate:
         if (trigger.is_reply and has_say) or trigger.sender.kind is SenderKind.SELF:
             subscribers = await subscriptions.of_thread(tx, thread.key)
             is_answer = not is_muted and await questions.is_answered_by(services, tx, trigger)
-        if is_answer:
+        if is_answer and if_addressed is Strength.EXPLICIT:
             strength = if_addressed
         if is_muted and strength is Strength.EXPLICIT:
             await threads.update(tx, thread.key, muted=(is_muted := False))

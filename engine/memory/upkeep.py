@@ -16,7 +16,9 @@ from engine.store.search import index
 log = structlog.get_logger()
 
 _DAY = 86400
-_INDEX_SECONDS, _PRUNE_SECONDS = 5, 6 * 3600
+# Less than a model takes to answer, so that a search seldom has to wait for the index.
+_INDEX_SECONDS = 1
+_PRUNE_SECONDS = 6 * 3600
 # Small, because each holds the write lock that incoming messages wait for.
 _AT_ONCE = 200
 # Set by the upgrade that brought retention.

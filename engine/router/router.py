@@ -91,10 +91,8 @@ class _Turn:
         prompt = prompts.render(__file__, "router.md", repos=repos)
         self.system_prompt = prompts.with_instructions(prompt, services.policy.instructions.router)
         self.ceiling = Usage(transcript.usage.steps + _BUDGET.steps, transcript.usage.tokens + _BUDGET.tokens)
-        requests, at_hand = (
-            Requests(services, self._run, desk, list(repos)),
-            [item.trigger.id for item in batch if not item.report],
-        )
+        requests = Requests(services, self._run, desk, list(repos))
+        at_hand = [item.trigger.id for item in batch if not item.report]
         # A reply comes last, so that "On it!" or "Done!" cannot close a request before that is true.
         self.tools: list[Tool[Any]] = [
             Tool("route", Route, desk.route, rank=-1),

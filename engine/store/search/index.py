@@ -37,8 +37,7 @@ async def catch_up(database: Database) -> None:
                 waiting = (await reader.connection.execute(_WAITING)).one()
             if not any(waiting):
                 return
-            for backlog in compress(BACKLOGS, waiting):
-                await _index_batch(database, backlog)
+            await _index_batches(database, list(compress(BACKLOGS, waiting)))
 
 
 async def refresh(tx: Transaction, trigger_ids: Collection[int]) -> None:
@@ -55,18 +54,20 @@ async def remove(
     await _remove(tx, [tokens.document_id(kind, row_id) for kind, ids in rows.items() for row_id in ids])
 
 
-async def _index_batch(database: Database, backlog: Backlog) -> None:
+async def _index_batches(database: Database, backlogs: Sequence[Backlog]) -> None:
     async with database.read() as reader:
-        seen = await backlog.next_batch(reader)
+        seen = [source for backlog in backlogs for source in await backlog.next_batch(reader)]
     ready = dict(zip(seen, await _prepared(seen), strict=True))
     async with database.write() as tx:
-        # Read again: something may have been edited or erased meanwhile.
-        if not (batch := await backlog.next_batch(tx)):
-            return
-        changed = [source for source in batch if source not in ready]
+        current: list[Source] = []
+        for backlog in backlogs:
+            # Read again: something may have been edited or erased meanwhile.
+            if batch := await backlog.next_batch(tx):
+                await backlog.mark_done(tx, [tokens.row_of(source.id)[1] for source in batch])
+                current += batch
+        changed = [source for source in current if source not in ready]
         ready.update(zip(changed, await _prepared(changed), strict=True))
-        await _replace(tx, [ready[source] for source in batch])
-        await backlog.mark_done(tx, [tokens.row_of(source.id)[1] for source in batch])
+        await _replace(tx, [ready[source] for source in current])
 
 
 async def _prepared(batch: Sequence[Source]) -> list[Document]:
