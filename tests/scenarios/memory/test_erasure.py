@@ -56,6 +56,7 @@ async def test_a_deleted_message_is_gone_from_search_memory_and_every_later_requ
     await team.slack.until(lambda: team.told(SUPPORT))
     assert len({request.messages[1]["content"] for request in team.model.asked("router", SECRET)}) == 2
 
+    assert {"triggers", "entries", "outputs", "memories", "search_documents"} <= set(tables_holding(team, SECRET))
     slip_id = (await team.decision(slip)).id
     await team.slack.delete(confirmation)
     await team.slack.delete(slip)
