@@ -92,6 +92,8 @@ class Cards:
         self._seen = Seen()
         self._shown: set[str] = set()
         self._room = _INLINE * 3
+        self.pull_links: set[str] = set()
+        """Those that a Source gave for something that has been read, which a reply may therefore repeat."""
 
     @property
     def viewer(self) -> Audience:

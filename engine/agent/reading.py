@@ -12,7 +12,7 @@ from engine.domain.audience import TEAM
 from engine.domain.errors import Refused
 from engine.domain.policy import MODES
 from engine.domain.source import Event, SenderKind
-from engine.domain.wording import one_line
+from engine.domain.wording import one_line, pull_links
 from engine.domain.work import ApprovalKind, Mandate
 from engine.memory import explanations
 from engine.store import agents, entries, memories, policies, results, subscriptions, tickets, triggers
@@ -75,6 +75,7 @@ class Reading:
         card = cards.card(trigger, size, offset) if offset else await cards.with_links(reader, trigger, size)
         if ticket := await explanations.ticket_of(reader, cards.viewer, trigger):
             cards.note(f"t{ticket.id}", ticket.audience)
+        cards.pull_links |= pull_links(trigger.url)
         link = f"\nLink: {trigger.url}" if trigger.url else ""
         return f"{card}{link}\nDecision: {explanations.explain(trigger, ticket)}"
 

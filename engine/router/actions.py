@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, SkipValidation, ValidationError
 
-from engine.agent.cards import parse_id
+from engine.agent.cards import Cards, parse_id
 from engine.agent.tools import explain
 from engine.domain.audience import Audience
 from engine.domain.errors import Refused
@@ -22,7 +22,6 @@ from engine.domain.wording import (
 from engine.domain.work import ENDED, PULL_ENDED, Outcome, Stage, Ticket
 from engine.router.items import OpenItem
 from engine.runtime import Run
-from engine.services import Services
 from engine.store import agents, debts, tickets, triggers
 from engine.store.database import Reader, Transaction
 from engine.tickets import control, inboxes, life, mandates, passing, reports, speech
@@ -70,8 +69,9 @@ class Withdrawn(Refused):
 class Desk:
     """The open items of a batch, and what can be done with them."""
 
-    def __init__(self, services: Services, run: Run, repos: Sequence[str], items: Sequence[OpenItem]) -> None:
-        self._services = services
+    def __init__(self, cards: Cards, run: Run, repos: Sequence[str], items: Sequence[OpenItem]) -> None:
+        self._services = services = cards.services
+        self._cards = cards
         self._run = run
         self._audience = Audience.parse(run.subject)
         self._viewer = services.policy.viewer(self._audience)
@@ -252,7 +252,7 @@ class Desk:
         async with self.closing(*items) as tx:
             if links := pull_links(text):
                 known = await tickets.pull_urls(tx, self._viewer, links) | pull_links(first.trigger.text)
-                text = drop_unknown_pull_links(text, known)
+                text = drop_unknown_pull_links(text, known | self._cards.pull_links)
             if first.report:
                 await reports.tell_in_chat(self._services, tx, first.report, text)
                 return

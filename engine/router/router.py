@@ -84,7 +84,7 @@ class _Turn:
         self._waiting = [item.name for item in waiting if item.is_request]
         self._audience = Audience.parse(self._run.subject)
         self._cards = Cards(services, self._audience)
-        self._desk = desk = Desk(services, self._run, list(repos), batch)
+        self._desk = desk = Desk(self._cards, self._run, list(repos), batch)
         self._has_begun = self._has_given_up = False
         self._objection = ""
         self.steps_kept = 0

@@ -7,7 +7,9 @@ import pytest
 from bench import history
 from engine.store.search import index
 from integrations.standins.model import call
+from integrations.standins.model.script import id_of
 from tests.scenarios.memory.moves import Desk, calling, replying
+from tests.scenarios.team import REVIEWER
 
 SIMILAR = [
     ("Round invoice totals half up", "invoice totals are a cent off when there are three lines"),
@@ -73,3 +75,14 @@ async def test_a_vague_question_leads_to_the_right_old_ticket_and_its_review(tea
     for text, words in [(0, "优惠券过期"), (1, "resolve_tariff_zone"), (1, "KeyError: 'qx_region'"), (1, "zones.py")]:
         _, (_, hits, *_) = await desk.ask("look it up", calling("search", words=words, kind="thread"))
         assert said[text] in hits.news, words
+
+    # A link that the Source gave survives in a reply, and one that the model made up does not.
+    theirs = await team.repo.propose(REVIEWER, {"zones.py": "ZONES = 3\n"}, title="Rework the qx tariff zones")
+    await team.quiet()
+    mention, _ = await desk.ask(
+        "who reworked the zones",
+        calling("search", words="rework qx tariff zones"),
+        lambda request, _item: call("read", id=id_of(request, "Rework the qx")),
+        replying(f"See {theirs.url} or {theirs.url}7"),
+    )
+    assert team.replies(mention)[0].text == f"See {theirs.url} or (unverified link removed)"
