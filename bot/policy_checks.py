@@ -51,7 +51,7 @@ def inconsistencies(policy: Policy, repos: Collection[str]) -> list[str]:
 
 def _unknown_rules(key: str, rules: Rules, inherited: Collection[str]) -> list[str]:
     return [
-        f"{key}.{name}: there is no such built-in rule to switch off{nearest(name, inherited)}"
+        f"{key}.{name}: has no sentence, and there is no such built-in rule to switch off{nearest(name, inherited)}"
         for name, sentence in rules.items()
         if not sentence and name not in inherited
     ]

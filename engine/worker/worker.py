@@ -183,7 +183,8 @@ class Worker:
             if self._notices or not self._is_waiting or any(item.wakes for item in inbox):
                 break
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._run.woken.wait(), _POLL_SECONDS)
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._run.woken.wait()
         if self._is_behind or (self._ticket.must_merge_base and not self._jobs.names):
             await self._save_and_leave()
             return None

@@ -75,7 +75,9 @@ class SupervisedSandbox:
 
     async def started(self) -> None:
         try:
-            await asyncio.wait_for(self._started.wait(), START_SECONDS)
+            # Not `wait_for`, which on Python 3.11 swallows a cancellation that comes with the result.
+            async with asyncio.timeout(START_SECONDS):
+                await self._started.wait()
         except TimeoutError:
             self._end(f"no answer in {START_SECONDS} seconds")
         except asyncio.CancelledError:
