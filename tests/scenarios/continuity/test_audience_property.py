@@ -396,7 +396,7 @@ async def test_no_word_reaches_an_audience_that_may_not_read_it(team):
     team.limits["unreviewed_silent_pulls"] = 10**6
     # Room for all that it reads at once.
     team.world.config["models"] |= {role: {"name": role, "context_tokens": 150_000} for role in ("router", "worker")}
-    await support.start(team, model, channels={GRANTED: {"repos": [SHOP_REPO]}})
+    await support.start(team, model, channels={GRANTED: {"repos": [SHOP_REPO, PUBLIC]}})
 
     async def decide(people):
         for approval in await support.open_approvals(team):
