@@ -14,7 +14,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from bot.policy_checks import inconsistencies
 from bot.problems import describe
-from engine.domain.policy import Git, Limits, Policy, Repo, RepoName, Table
+from engine.domain.policy import Git, Limits, Machines, Policy, Repo, RepoName, Table
 from integrations.machines.settings import MachineSettings
 from integrations.models.endpoint import Endpoint
 
@@ -64,6 +64,7 @@ class Config(Table):
     git: Git = Git()
     limits: Limits = Limits()
     sandbox: MachineSettings = MachineSettings()
+    machines: Machines = Machines()
 
 
 class Environment(BaseSettings):

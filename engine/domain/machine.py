@@ -1,23 +1,16 @@
 """The Machine port: where commands run."""
 
-from collections.abc import AsyncIterable, Callable, Sequence
+from collections.abc import AsyncIterable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from engine.domain.errors import Unavailable
+from engine.domain.network import NO_NETWORK, Network
+
 WORKSPACE = "/workspace"
 HOME = "/home/worker"
-
-
-@dataclass(frozen=True, slots=True)
-class Network:
-    """What a sandbox may reach, always through the proxy. By default, nothing."""
-
-    setup: bool = False
-    """The public internet and the private hosts that the operator names, with their package index."""
-    hosts: tuple[str, ...] = ()
-
-
-NO_NETWORK = Network()
+LOCAL = "local"
+"""The name of the Machine on the service's own host."""
 
 
 class Sandbox(Protocol):
@@ -38,17 +31,81 @@ class Sandbox(Protocol):
         """End every process. The workspace stays."""
 
 
+@dataclass(frozen=True, slots=True)
+class Disk:
+    """In bytes, for all of a Machine's workspaces together."""
+
+    used: int
+    budget: int
+
+
 class Machine(Protocol):
-    """Keeps named workspaces: the contents of WORKSPACE and HOME. Failures raise `Unavailable`."""
+    """A member of the pool. It keeps named workspaces: the contents of WORKSPACE and HOME.
 
-    @property
-    def toolchain(self) -> str:
-        """Changes when a workspace made earlier may no longer work, as with a new image."""
+    Failures raise `Unavailable`. An image that cannot be had or used raises `Refused`.
+    """
 
-    async def open(self, workspace: str, *, copy_of: str | None = None, network: Network = NO_NETWORK) -> Sandbox:
-        """Start a sandbox on `workspace`. If there is none yet, it starts empty, or as a whole copy."""
+    async def toolchain(self, image: str | None = None) -> str:
+        """Changes when a workspace made earlier may no longer work. Quick, after the first call for an image."""
 
-    async def workspaces(self) -> list[str]: ...
+    async def open(
+        self, workspace: str, *, copy_of: str | None = None, image: str | None = None, network: Network = NO_NETWORK
+    ) -> Sandbox:
+        """Start a sandbox on `workspace`. If there is none yet, it starts empty, or as a copy of a sealed one."""
+
+    async def seal(self, workspace: str, name: str) -> None:
+        """Give a closed workspace a new name, whole or not at all. From then on it is only copied or removed."""
+
+    async def workspaces(self) -> list[str]:
+        """The sealed ones too."""
 
     async def remove(self, workspace: str) -> None:
-        """Delete a workspace that no sandbox has open, if it exists."""
+        """Delete a workspace that no sandbox has open, if it exists. Its copies stay whole."""
+
+    async def disk(self) -> Disk: ...
+
+
+class Computer(Protocol):
+    """A person's own Machine. What it allows is decided there. Calls raise `Unavailable` or `Refused`."""
+
+    @property
+    def folders(self) -> Mapping[str, bool]:
+        """The name of each folder that its owner offers, and whether it may be written to."""
+
+    async def open(self, folder: str, *, network: Network = NO_NETWORK) -> Sandbox:
+        """Start a sandbox with that very folder as WORKSPACE. Its `.git` is read-only."""
+
+    def outside(self, folder: str, reason: str) -> Sandbox:
+        """Runs each command in the folder with no sandbox, if the owner agrees on that computer. It takes no input.
+
+        Without consent the status is 126, and the output says why.
+        """
+
+
+class Offline(Unavailable):
+    """The Machine that a Ticket needs is not connected."""
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """A Machine that has been paired."""
+
+    id: int
+    name: str
+    owner: str | None
+    """The person whose computer it is. None for a member of the pool."""
+
+
+class Roster(Protocol):
+    """What the service's end of `hushfix machine join` calls. `Refused` is final, and its text is for that person."""
+
+    async def pair(self, code: str, is_personal: bool) -> str:
+        """Use up a one-time code, and return the token with which the Machine connects from now on."""
+
+    async def identify(self, token: str) -> Member: ...
+
+    async def lend_machine(self, member: Member, machine: Machine) -> None:
+        """Offer it to Tickets until this call is cancelled. Raises `Refused` once it is revoked."""
+
+    async def lend_computer(self, member: Member, computer: Computer) -> None:
+        """The same for a person's computer."""

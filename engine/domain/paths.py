@@ -1,7 +1,8 @@
 """What kind of file a path in a repository is."""
 
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
+import re
+from fnmatch import translate
+from functools import cache
 
 from engine.domain.policy import Repo
 
@@ -26,11 +27,17 @@ _TEST_RUNNER = (
     ".rspec", ".venv/*", "venv/*", "node_modules/*",
 )  # fmt: skip
 _HOUSE_RULES = (".github/*", ".gitattributes", ".gitignore", "codeowners", "agents.md", "claude.md")
+_HOUSE_RULES_OF_AGENTS = (".agents/*", ".claude/*")
+_SKILL = re.compile(r"\.(agents|claude|github)/skills/[^/]+/SKILL\.md", re.IGNORECASE)
 
 
-def _matches(path: str, patterns: Iterable[str]) -> bool:
-    rooted = "/" + path.lower()
-    return any(fnmatchcase(rooted, "*/" + pattern.lower()) for pattern in patterns)
+def _matches(path: str, patterns: tuple[str, ...]) -> bool:
+    return bool(patterns) and _compiled(patterns).match("/" + path.lower()) is not None
+
+
+@cache
+def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(translate("*/" + pattern.lower()) for pattern in patterns))
 
 
 def is_test(path: str, repo: Repo) -> bool:
@@ -43,16 +50,34 @@ def is_ci(path: str) -> bool:
     return _matches(path, _CI)
 
 
-def is_dependency_list(path: str) -> bool:
-    return _matches(path, _DEPENDENCIES)
+def is_input_of_setup(path: str, repo: Repo) -> bool:
+    return _matches(path, _DEPENDENCIES + repo.setup_inputs) or is_named_in(path, repo.setup)
+
+
+def is_skill(path: str) -> bool:
+    return _SKILL.fullmatch(path) is not None
 
 
 def is_named_in(path: str, command: str) -> bool:
-    return path in {word.strip("'\";").removeprefix("./") for word in command.replace("=", " ").split()}
+    return path in _words(command)
+
+
+@cache
+def _words(command: str) -> frozenset[str]:
+    return frozenset(word.strip("'\";").removeprefix("./") for word in command.replace("=", " ").split())
 
 
 def is_protected(path: str, repo: Repo) -> bool:
     """Whether silent work must leave it alone."""
-    return _matches(path, (*_CI, *_DEPENDENCIES, *_TEST_RUNNER, *_HOUSE_RULES, *repo.protected)) or is_named_in(
-        path, f"{repo.test} {repo.setup}"
-    )
+    return _matches(
+        path,
+        (
+            *_CI,
+            *_DEPENDENCIES,
+            *_TEST_RUNNER,
+            *_HOUSE_RULES,
+            *_HOUSE_RULES_OF_AGENTS,
+            *repo.setup_inputs,
+            *repo.protected,
+        ),
+    ) or is_named_in(path, f"{repo.test} {repo.setup}")

@@ -163,7 +163,15 @@ class Repo(Table):
     """The branch that pull requests go to, if not the default one."""
     about: str = ""
     """One line that helps the Router choose between repositories."""
+    setup_inputs: tuple[str, ...] = ()
+    """More files whose change makes `setup` run again."""
+    image: str | None = Field(default=None, min_length=1)
+    machines: tuple[str, ...] = ()
+    """The only members of the pool that may hold it. Empty: any."""
     allow_hosts: tuple[str, ...] = ()
+    services: tuple[str, ...] = ()
+    """Named services for Workers and tests."""
+    setup_services: tuple[str, ...] = ()
     test_files: tuple[str, ...] = ()
     protected: tuple[str, ...] = ()
 
@@ -187,6 +195,14 @@ class Git(Table):
         if not re.fullmatch(r"(\w[\w-]*/)*(\w[\w-]*)?", prefix, re.ASCII):
             raise ValueError('must be letters, digits, "-" and "_", in parts that end with "/", such as "bots/fix-"')
         return prefix
+
+
+class Machines(Table):
+    url: str | None = Field(default=None, pattern=r"^https?://[^\s/@?#`]+(/[\w./-]*)?$")
+    """Where other Machines reach the service. Without it, none can join."""
+    local: bool = True
+    grace_seconds: float = Field(default=20, ge=0)
+    """How long a Ticket waits for a lost member of the pool before it goes on elsewhere."""
 
 
 class Limits(Table):

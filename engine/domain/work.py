@@ -146,6 +146,15 @@ class Ticket:
     """How often its Worker was shown something that is not public."""
     cleared_reads: int
     """How many of those came before the last Approval of a whole Submission."""
+    machine: str
+    """The Machine that has, or last had, its workspace."""
+    folder: str | None
+    """Set while it works in this folder of a person's computer, which `machine` then names."""
+    owner: str | None
+    """The person whose computer it has been on. From then on it hears nobody else."""
+    awaits_machine: bool
+    awaits_ci: int | None
+    """The Submission that is pushed, but is announced only once CI is green."""
 
     @property
     def has_open_pull(self) -> bool:
@@ -210,6 +219,8 @@ class Submission:
     replies: dict[str, str]
     """By Trigger id, what to say to each comment once the commit is pushed."""
     closed_reads: int
+    needs_ci: bool
+    """The whole suite was left to the repository's CI."""
 
 
 class ApprovalKind(StrEnum):
@@ -220,6 +231,14 @@ class ApprovalKind(StrEnum):
     POST = "post"
     """A Worker's words go to its repository."""
     POLICY = "policy"
+    HOST = "host"
+    """A Worker may reach one more host."""
+    REPEAT = "repeat"
+    """A write to a named service, whose outcome is unknown, may be sent again."""
+
+
+LEAVES = (ApprovalKind.HOST, ApprovalKind.REPEAT)
+"""A Worker waits for these, and goes on whatever the answer."""
 
 
 class ApprovalState(StrEnum):

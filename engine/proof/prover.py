@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from engine.domain import paths
 from engine.domain.errors import Refused
-from engine.domain.machine import Network
+from engine.domain.network import Network
 from engine.proof.junit import Verdict
 from engine.proof.runs import TestRun, run_tests
 from engine.services import Services

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine.domain.errors import Refused
-from engine.domain.machine import Network
+from engine.domain.network import Network
 from engine.domain.wording import one_line
 from engine.proof import junit
 from engine.proof.junit import Result, Verdict
 from engine.services import Services
 from engine.workspace.commands import Output, run, script
-from engine.workspace.workspaces import Checkout, new_name
+from engine.workspace.workspaces import Checkout
 
 _REPORT = "/tmp/report.xml"
 _MAX_REPORT_BYTES = 2**25
@@ -47,13 +47,9 @@ async def run_tests(
 ) -> TestRun:
     command = re.sub(r"""(["']?)\{targets\}\1""", '"$@"', checkout.repo.test).replace("{report}", _REPORT)
     seconds = services.limits.command_seconds
-    workspace = new_name("proof")
-    try:
-        async with services.workspaces.create(workspace, checkout, commit, "proof", network) as sandbox:
-            finished = await run(sandbox, script(command, *targets), seconds)
-            report = await run(sandbox, ["cat", _REPORT], seconds, output=Output(kept=_MAX_REPORT_BYTES))
-    finally:
-        await services.workspaces.remove(workspace)
+    async with services.workspaces.scratch(checkout, commit, network) as sandbox:
+        finished = await run(sandbox, script(command, *targets), seconds)
+        report = await run(sandbox, ["cat", _REPORT], seconds, output=Output(kept=_MAX_REPORT_BYTES))
     tail = finished.tail(2500)
     if finished.status is None:
         return TestRun({}, f"the test command {finished.ending}", tail)

@@ -175,6 +175,11 @@ tickets = _numbered(
     _required("closed_reads", sa.Integer, server_default="1"),
     _required("cleared_reads", sa.Integer, server_default="0"),
     _required("is_indexed", sa.Boolean, server_default=sa.false()),
+    _required("machine", _Text, server_default="local"),
+    sa.Column("folder", _Text),
+    sa.Column("owner", _Text),
+    _required("awaits_machine", sa.Boolean, server_default=sa.false()),
+    sa.Column("awaits_ci", sa.Integer),
     _partial_index("ix_tickets_unindexed", "id", where="NOT is_indexed"),
 )
 
@@ -211,6 +216,30 @@ saves = _numbered(
     _required("head", _Text),
     _required("pack", sa.LargeBinary),
     _required("diff", _Text),
+    # Taken in mid-work, and replaced by the next. No workspace has been made from it.
+    _required("is_interim", sa.Boolean, server_default=sa.false()),
+)
+
+machines = _numbered(
+    "machines",
+    _required("name", _Text, unique=True),
+    sa.Column("owner", _Text),
+    # Hashes. The code is set until it is used, and the token from then on.
+    sa.Column("code", _Text, unique=True),
+    sa.Column("token", _Text, unique=True),
+    _required("created_at", sa.Double),
+    sa.Column("seen_at", sa.Double),
+)
+
+# To named services. Each is stored before it is sent.
+writes = _numbered(
+    "writes",
+    _link("ticket_id", "tickets.id", index=True),
+    _required("service", _Text),
+    _required("action", _Text),
+    # False until its outcome is known, or a person has allowed it to be repeated.
+    _required("is_settled", sa.Boolean),
+    _required("created_at", sa.Double),
 )
 
 submissions = _numbered(
@@ -225,6 +254,7 @@ submissions = _numbered(
     _required("answers", sa.JSON),
     _required("replies", sa.JSON, server_default="{}"),
     _required("closed_reads", sa.Integer, server_default="1"),
+    _required("needs_ci", sa.Boolean, server_default=sa.false()),
     _required("created_at", sa.Double),
 )
 

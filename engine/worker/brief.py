@@ -8,6 +8,7 @@ from engine.agent.cards import Cards
 from engine.domain.audience import PUBLIC
 from engine.domain.work import Mandate, Ticket
 from engine.memory import facts
+from engine.proof.commands import how_to_test
 from engine.store import memories
 from engine.store.database import Reader
 from engine.worker.branch import Subject
@@ -33,7 +34,7 @@ async def write_brief(
         ticket=ticket,
         subject=subject,
         base=checkout.base,
-        test=checkout.repo.test.replace("{targets}", "<tests>").replace("{report}", "/tmp/report.xml"),
+        tests=how_to_test(checkout.repo),
         setup=checkout.repo.setup,
         hosts=mandate.hosts,
         files=overview(checkout.files),

@@ -10,7 +10,7 @@ from engine.domain.agents import worker_of
 from engine.domain.errors import Refused
 from engine.domain.source import Attachment, Mark
 from engine.domain.wording import shorten
-from engine.domain.work import ApprovalKind, Mandate, Report, ReportKind, Stage, Ticket
+from engine.domain.work import LEAVES, ApprovalKind, Mandate, Report, ReportKind, Stage, Ticket
 from engine.services import Services
 from engine.store import agents, debts, results, triggers
 from engine.store.database import Reader, Transaction
@@ -73,7 +73,7 @@ async def resting_stage(reader: Reader, ticket: Ticket) -> Stage:
     """Where a Ticket goes back to if what woke it needs nothing. Raises `Refused` if it has work left."""
     if owed := await _uncovered_debts(reader, ticket):
         raise Refused(f"someone waits for your result: {', '.join(f'm{debt}' for debt in owed)}.")
-    if ticket.submission_id:
+    if ticket.submission_id or any(found.kind in LEAVES for found in await results.open_approvals(reader, ticket.id)):
         return Stage.WAITING
     if ticket.has_asked:
         return Stage.NEEDS_ANSWER

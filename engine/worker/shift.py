@@ -8,7 +8,8 @@ import structlog
 
 from engine.agent.transcript import Transcript
 from engine.domain.errors import Refused, StoreDown, Unavailable
-from engine.domain.machine import Network, Sandbox
+from engine.domain.machine import Sandbox
+from engine.domain.network import Network
 from engine.domain.retries import backoff
 from engine.domain.work import RUNNABLE, Mandate, Stage, Ticket
 from engine.runtime import Fenced, Run

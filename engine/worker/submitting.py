@@ -11,8 +11,9 @@ from pydantic import BaseModel, Field, StringConstraints
 from engine.agent.cards import Cards
 from engine.domain import paths
 from engine.domain.errors import Refused
-from engine.domain.machine import Network, Sandbox
+from engine.domain.machine import Sandbox
 from engine.domain.markdown import inert, plain
+from engine.domain.network import Network
 from engine.domain.wording import counted, one_line
 from engine.domain.work import ApprovalState, Mandate, StoredTrigger, Ticket
 from engine.proof import bar
@@ -24,6 +25,7 @@ from engine.store.database import Reader
 from engine.tickets import mandates
 from engine.worker import branch, description, talk
 from engine.worker.branch import Position
+from engine.workspace import stored_elsewhere
 from engine.workspace.mirror import Change
 from engine.workspace.workspaces import Checkout
 
@@ -82,7 +84,10 @@ class Ready:
 
 
 class Submitter:
-    def __init__(self, services: Services, checkout: Checkout, sandbox: Sandbox, position: Position) -> None:
+    def __init__(
+        self, services: Services, checkout: Checkout, sandbox: Sandbox, position: Position, network: Network
+    ) -> None:
+        self._network = network
         self._position = position
         self._services = services
         self._checkout = checkout
@@ -102,6 +107,7 @@ class Submitter:
         tree = await services.workspaces.snapshot(self._sandbox, checkout, self._position.start)
         if not (changes := await mirror.changes(checkout.base, tree)):
             raise Refused("no file differs from the base, so there is nothing to submit.")
+        await stored_elsewhere.check(checkout, self._sandbox, tree, changes)
         if mandate.is_silent:
             await bar.check_diff(services, checkout, tree, changes)
         # What the branch holds already has had its checks and its Approval, or is a person's.
@@ -193,7 +199,7 @@ class Submitter:
         self._proofs_run[mandate.id] += 1
         if self._proofs_run[mandate.id] > _MAX_PROOFS:
             raise GiveUp(f"I could not prove a fix in {_MAX_PROOFS} attempts.")
-        prover = Prover(self._services, self._checkout, Network(hosts=tuple(mandate.hosts)))
+        prover = Prover(self._services, self._checkout, self._network)
         return await prover.prove(head, changes, tests)
 
     async def _get_consent(self, ticket: Ticket, origin: StoredTrigger, head: str, validation: str) -> None:

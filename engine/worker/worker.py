@@ -18,6 +18,7 @@ from engine.agent.transcript import Transcript
 from engine.domain.errors import Refused
 from engine.domain.machine import Sandbox
 from engine.domain.model import Message
+from engine.domain.network import Network
 from engine.domain.work import Mandate
 from engine.memory import erasure
 from engine.services import Services
@@ -94,7 +95,7 @@ class Worker:
         self._attachments = Attachments(services, self._run, files)
         talking, submitter = (
             Talk(services, self._run, self._attachments),
-            Submitter(services, checkout, sandbox, position),
+            Submitter(services, checkout, sandbox, position, Network(hosts=mandate.hosts)),
         )
         self._concluder = Concluder(
             services, self._run, checkout, position.subject, submitter, talking, self._attachments

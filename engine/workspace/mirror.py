@@ -7,6 +7,7 @@ import asyncio
 import os
 import re
 import tempfile
+import time
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from engine.domain.forge import Forge
 from engine.domain.policy import Git
 
 _GIT_SECONDS = 1800
+_LISTINGS_KEPT = 3
 # What git needs to find its helpers and to reach the Forge from behind a company's proxy.
 _INHERITED = re.compile(r"PATH|TMPDIR|GIT_EXEC_PATH|GIT_SSL_CA\w+|SSL_CERT_\w+|(?i:(https?|all|no)_proxy)")
 _ENVIRONMENT = {
@@ -55,6 +57,9 @@ class Mirror:
         self._folder = folder
         self._forge = forge
         self._fetching = asyncio.Lock()
+        self._fetched: dict[str, tuple[float, str]] = {}
+        self._listing = asyncio.Lock()
+        self._listings: dict[str, tuple[dict[str, str], list[str]]] = {}
         self._environment = {k: v for k, v in os.environ.items() if _INHERITED.fullmatch(k)} | _ENVIRONMENT
         for role in ("AUTHOR", "COMMITTER"):
             self._environment |= {f"GIT_{role}_NAME": settings.name, f"GIT_{role}_EMAIL": settings.email}
@@ -68,12 +73,18 @@ class Mirror:
         return await self._fetch(f"refs/pull/{number}/head")
 
     async def _fetch(self, ref: str) -> str:
+        asked_at = time.monotonic()
         async with self._fetching:
+            # One that began after this call is as new as its own would be.
+            if ref in self._fetched and self._fetched[ref][0] >= asked_at:
+                return self._fetched[ref][1]
+            begun_at = time.monotonic()
             if not (self._folder / "HEAD").exists():
                 self._folder.mkdir(parents=True, exist_ok=True)
                 await self._git("init", "--bare", "--quiet", "--template=")
             await self._talk_to_forge("fetch", "--no-tags", f"+{ref}:{ref}")
-            return await self._text("rev-parse", "--verify", ref)
+            self._fetched[ref] = begun_at, await self._text("rev-parse", "--verify", ref)
+            return self._fetched[ref][1]
 
     async def fetch_if_any(self, branch: str) -> str | None:
         try:
@@ -177,12 +188,42 @@ class Mirror:
         return patch.decode(errors="replace")
 
     async def files(self, commit: str) -> dict[str, str]:
-        """Each path, with the id of its content."""
-        listing = os.fsdecode(await self._git("ls-tree", "-r", "-z", commit)).split("\0")[:-1]
-        return {path: entry.split()[2] for entry, path in (line.split("\t", 1) for line in listing)}
+        """Each path, with the id of its content. Callers share it."""
+        return (await self._list(commit))[0]
+
+    async def submodules(self, commit: str) -> list[str]:
+        return (await self._list(commit))[1]
+
+    async def _list(self, commit: str) -> tuple[dict[str, str], list[str]]:
+        async with self._listing:
+            if not (found := self._listings.pop(commit, None)):
+                lines = os.fsdecode(await self._git("ls-tree", "-r", "-z", commit)).split("\0")[:-1]
+                entries = [line.split("\t", 1) for line in lines]
+                files = {path: entry.rpartition(" ")[2] for entry, path in entries}
+                found = files, [path for entry, path in entries if entry.startswith("160000")]
+            self._listings = dict([*self._listings.items(), (commit, found)][-_LISTINGS_KEPT:])
+            return found
+
+    async def in_lfs(self, tree: str, paths: Sequence[str]) -> list[str]:
+        with tempfile.TemporaryDirectory() as folder:
+            index, asked = {"GIT_INDEX_FILE": f"{folder}/index"}, os.fsencode("".join(f"{path}\0" for path in paths))
+            await self._git("read-tree", tree, env=index)
+            answers = await self._git("check-attr", "--cached", "--stdin", "-z", "filter", stdin=asked, env=index)
+        fields = os.fsdecode(answers).split("\0")
+        return [path for path, value in zip(fields[::3], fields[2::3], strict=False) if value == "lfs"]
+
+    async def read_all(self, blobs: Sequence[str]) -> list[str]:
+        """With one process, however many they are."""
+        rest = await self._git("cat-file", "--batch=%(objectsize)", stdin="\n".join(blobs).encode()) if blobs else b""
+        texts = []
+        while rest:
+            size, _, rest = rest.partition(b"\n")
+            texts.append(rest[: int(size)].decode("utf-8-sig", errors="replace"))
+            rest = rest[int(size) + 1 :]
+        return texts
 
     async def read(self, blob: str) -> str:
-        return (await self._git("cat-file", "blob", blob)).decode("utf-8-sig", errors="replace")
+        return (await self.read_all([blob]))[0]
 
     async def _talk_to_forge(self, command: str, option: str, refspec: str) -> None:
         remote = await self._forge.remote(self.repo)

@@ -16,7 +16,8 @@ import structlog
 from engine.domain import paths
 from engine.domain.errors import Refused
 from engine.domain.forge import Forge
-from engine.domain.machine import NO_NETWORK, Machine, Network, Sandbox
+from engine.domain.machine import Machine, Sandbox
+from engine.domain.network import NO_NETWORK, Network
 from engine.domain.policy import Git, Repo
 from engine.workspace.commands import Output, run, script
 from engine.workspace.mirror import Mirror
@@ -104,13 +105,9 @@ class Workspaces:
         mirror = self.mirror(name)
         files = await mirror.files(base)
         trusted_files = files if trusted == base else await mirror.files(trusted)
-        inputs = [
-            blob
-            for path, blob in trusted_files.items()
-            if paths.is_dependency_list(path) or paths.is_named_in(path, repo.setup)
-        ]
+        inputs = [blob for path, blob in trusted_files.items() if paths.is_input_of_setup(path, repo)]
         family = f"{_SETUP}{_digest(name)}-"
-        prefix = f"{family}{_digest(repo.setup, self._machine.toolchain, *inputs)}-"
+        prefix = f"{family}{_digest(repo.setup, await self._machine.toolchain(), *inputs)}-"
         async with self._setting_up[prefix]:
             existing = [found for found in await self._machine.workspaces() if found.startswith(family)]
             setup = next((found for found in existing if found.startswith(prefix)), None)
@@ -134,8 +131,7 @@ class Workspaces:
                     if finished.status != 0:
                         raise EnvironmentFailed(f"`setup` of {mirror.repo} {finished.ending}.", finished.tail(8000))
             # A copy appears whole or not at all, so a failed or interrupted setup never looks ready.
-            async with self.open(setup, copy_of=scratch):
-                pass
+            await self._machine.seal(scratch, setup)
         finally:
             await self._machine.remove(scratch)
 
@@ -148,6 +144,16 @@ class Workspaces:
             yield sandbox
         finally:
             await sandbox.close()
+
+    @asynccontextmanager
+    async def scratch(self, checkout: Checkout, commit: str, network: Network) -> AsyncIterator[Sandbox]:
+        """A clean sandbox at `commit`, of which nothing is kept."""
+        workspace = new_name("proof")
+        try:
+            async with self.create(workspace, checkout, commit, "proof", network) as sandbox:
+                yield sandbox
+        finally:
+            await self.remove(workspace)
 
     @asynccontextmanager
     async def create(

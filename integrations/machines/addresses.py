@@ -8,7 +8,7 @@ from ipaddress import IPv4Address, IPv6Network, ip_address
 from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
-from engine.domain.machine import Network
+from engine.domain.network import Network
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 HOST_AND_PORT = re.compile(

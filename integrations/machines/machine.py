@@ -9,9 +9,10 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 from engine.domain.errors import Unavailable
-from engine.domain.machine import HOME, NO_NETWORK, WORKSPACE, Network, Sandbox
-from integrations.machines.addresses import Reach
-from integrations.machines.environment import BUNDLE, environment
+from engine.domain.machine import HOME, WORKSPACE, Sandbox
+from engine.domain.network import NO_NETWORK, Network
+from integrations.machines.egress import Egress
+from integrations.machines.environment import BUNDLE, own_environment
 from integrations.machines.folders import delete_tree, make_writable, run_tool, unused_name
 from integrations.machines.launcher import Launcher, Mount, Plan
 from integrations.machines.sandbox import SupervisedSandbox
@@ -33,9 +34,12 @@ COPY = f"cp -a /original/workspace/. {WORKSPACE} && cp -a /original/home/. {HOME
 
 
 class LocalMachine:
-    def __init__(self, launcher: Launcher, settings: MachineSettings, workspaces: Path, run: Path) -> None:
+    def __init__(
+        self, launcher: Launcher, settings: MachineSettings, workspaces: Path, run: Path, egress: Egress
+    ) -> None:
         self.kind = launcher.kind
-        self.toolchain = ""
+        self._toolchain = ""
+        self._egress = egress
         self._launcher = launcher
         self._settings = settings
         self._workspaces = workspaces
@@ -59,9 +63,18 @@ class LocalMachine:
                 system = await self._run_script(SYSTEM_CERTIFICATES, folder)
                 write_bundle(self._run / "shared" / BUNDLE, system, self._settings.certificates)
         digest = hashlib.sha256(f"{self._launcher.identity} {self._launcher.user}".encode() + versions)
-        self.toolchain = f"{self.kind}-{digest.hexdigest()[:12]}"
+        self._toolchain = f"{self.kind}-{digest.hexdigest()[:12]}"
 
-    async def open(self, workspace: str, *, copy_of: str | None = None, network: Network = NO_NETWORK) -> Sandbox:
+    async def toolchain(self, image: str | None = None) -> str:
+        return self._toolchain
+
+    async def seal(self, workspace: str, name: str) -> None:
+        with failing_as_unavailable(f"Workspace {workspace} could not be sealed"):
+            self._folder(workspace).rename(self._folder(name))
+
+    async def open(
+        self, workspace: str, *, copy_of: str | None = None, image: str | None = None, network: Network = NO_NETWORK
+    ) -> Sandbox:
         folder = self._folder(workspace)
         original = None if copy_of is None else self._folder(copy_of)
         with failing_as_unavailable(f"Workspace {workspace} could not be opened"):
@@ -102,8 +115,8 @@ class LocalMachine:
         if self._closed:
             raise Unavailable("The Machine is closed.")
         own = (Mount(make_writable(folder / part), target, writable=True) for part, target in PARTS.items())
-        plan = Plan((*self._shared, *own, *extra), environment(self._settings, network))
-        sandbox = SupervisedSandbox(self._launcher.launch(plan), Reach(network, self._settings.named_hosts))
+        plan = Plan((*self._shared, *own, *extra), own_environment(self._settings))
+        sandbox = SupervisedSandbox(self._launcher.launch(plan), self._egress, network)
         self._sandboxes[sandbox] = folder
         sandbox.life.add_done_callback(lambda _: self._sandboxes.pop(sandbox))
         await sandbox.started()

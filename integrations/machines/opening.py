@@ -7,6 +7,7 @@ from pathlib import Path
 import structlog
 
 from integrations.machines.bubblewrap import Bubblewrap
+from integrations.machines.egress import Egress
 from integrations.machines.folders import run_folder
 from integrations.machines.launcher import Launcher
 from integrations.machines.machine import LocalMachine, failing_as_unavailable
@@ -16,7 +17,9 @@ log = structlog.get_logger()
 
 
 @asynccontextmanager
-async def open_machine(settings: MachineSettings, state_dir: Path) -> AsyncIterator[LocalMachine]:
+async def open_machine(
+    settings: MachineSettings, state_dir: Path, egress: Egress | None = None
+) -> AsyncIterator[LocalMachine]:
     """Keeps its files in `state_dir`/machine. Raises `Unavailable`, with advice, if no sandbox works."""
     state_dir = state_dir.resolve()
     own = state_dir / "machine"
@@ -26,10 +29,10 @@ async def open_machine(settings: MachineSettings, state_dir: Path) -> AsyncItera
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             run = await stack.enter_async_context(run_folder(own / "runs"))
             launcher = await choose_launcher(settings, state_dir, run, stack)
-            machine = LocalMachine(launcher, settings, own / "workspaces", run)
+            machine = LocalMachine(launcher, settings, own / "workspaces", run, egress or Egress(settings))
             stack.push_async_callback(machine.close)
             await machine.try_out()
-        log.info("sandboxes ready", kind=machine.kind, toolchain=machine.toolchain)
+        log.info("sandboxes ready", kind=machine.kind, toolchain=await machine.toolchain())
         yield machine
 
 

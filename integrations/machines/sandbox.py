@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 import structlog
 
 from engine.domain.errors import Unavailable
-from integrations.machines import proxy
-from integrations.machines.addresses import Reach
+from engine.domain.network import Network
 from integrations.machines.channel import Channel
+from integrations.machines.egress import Egress
 from integrations.machines.launcher import Link
 from integrations.machines.supervisor import frames
 
@@ -62,8 +62,9 @@ class Command:
 
 
 class SupervisedSandbox:
-    def __init__(self, launch: AbstractAsyncContextManager[Link], reach: Reach) -> None:
-        self._reach = reach
+    def __init__(self, launch: AbstractAsyncContextManager[Link], egress: Egress, network: Network) -> None:
+        self._egress = egress
+        self._network = network
         self._numbers = itertools.count(1, 2)
         self._commands: dict[int, Command] = {}
         self._connections: dict[int, tuple[Channel, asyncio.Task[None]]] = {}
@@ -86,6 +87,8 @@ class SupervisedSandbox:
         if self._why_gone:
             await self.close()
             raise Unavailable(f"The sandbox did not start: {self._why_gone}")
+        variables = "\0".join(f"{name}={value}" for name, value in self._egress.environment(self._network).items())
+        await self._send(frames.frame(frames.ENVIRONMENT, 0, variables.encode()))
 
     async def exec(
         self,
@@ -190,6 +193,6 @@ class SupervisedSandbox:
 
     async def _serve(self, number: int, channel: Channel) -> None:
         with suppress(Unavailable):
-            await proxy.serve(channel, self._reach)
+            await self._egress.serve(channel, self._network)
             self._connections.pop(number, None)
             await channel.end()

@@ -77,10 +77,10 @@ async def test_a_toolchain_is_on_the_path_and_hides_a_state_folder_inside_it(tmp
     (tools / "state").mkdir()
     (tools / "state" / "hushfix.db").touch()
     async with open_machine(MachineSettings(kind="bubblewrap"), tools / "state") as machine:
-        plain = machine.toolchain
+        plain = await machine.toolchain()
     async with open_machine(MachineSettings(kind="bubblewrap", toolchain=[tools]), tools / "state") as machine:
         sandbox = await machine.open("work")
         assert await succeed(sandbox, "greet hello") == "hello"
         assert await succeed(sandbox, f"ls -A {tools}/state") == ""
         assert "Read-only" in (await shell(sandbox, f"touch {tools}/x"))[1]
-        assert machine.toolchain != plain
+        assert await machine.toolchain() != plain

@@ -50,7 +50,7 @@ async def test_leaving_closes_every_sandbox_and_keeps_the_workspaces(settings, s
 
     async with open_machine(settings(), state) as second:
         assert await succeed(await second.open("work"), "cat file") == "kept"
-        assert second.toolchain == first.toolchain
+        assert await second.toolchain() == await first.toolchain()
 
 
 async def test_sandboxes_die_with_a_killed_service_and_the_next_one_tidies_up(settings, state):

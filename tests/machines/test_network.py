@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from engine.domain.errors import Unavailable
-from engine.domain.machine import Network
+from engine.domain.network import Network
 from integrations.machines import open_machine
 from integrations.standins.server import LoopbackServer
 from tests.machines.helpers import python, shell, succeed

@@ -6,8 +6,9 @@ from contextlib import nullcontext
 import pytest
 
 from engine.domain.errors import Unavailable
-from engine.domain.machine import Network
-from integrations.machines.addresses import Reach
+from engine.domain.network import Network
+from integrations.machines import MachineSettings
+from integrations.machines.egress import Egress
 from integrations.machines.sandbox import SupervisedSandbox
 from integrations.machines.supervisor import frames
 from integrations.machines.supervisor.frames import frame
@@ -36,7 +37,7 @@ class ScriptedLink:
 
 @pytest.mark.parametrize("misdeed", MISDEEDS)
 async def test_a_sandbox_that_breaks_the_protocol_is_ended(misdeed):
-    sandbox = SupervisedSandbox(nullcontext(ScriptedLink(MISDEEDS[misdeed])), Reach(Network()))
+    sandbox = SupervisedSandbox(nullcontext(ScriptedLink(MISDEEDS[misdeed])), Egress(MachineSettings()), Network())
     await sandbox.started()
     with pytest.raises(Unavailable, match=r"frame|connections"):
         await sandbox.exec(["true"], print)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from engine.domain.machine import Network
+from engine.domain.network import Network
 from integrations.machines import MachineSettings
 from integrations.machines.addresses import Endpoint, Reach, is_public
 

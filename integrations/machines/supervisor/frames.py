@@ -14,6 +14,7 @@ ACK = 4  # this many bytes were passed on, so as many more may be sent
 END = 5  # no more data from this side
 ABORT = 6  # kill the command, or forget the connection
 EXIT = 7  # to the host: the command's status
+ENVIRONMENT = 8  # from the host: NUL-separated NAME=value, for the commands that follow
 
 CHUNK = 2**16
 WINDOW = 2**19

@@ -103,6 +103,8 @@ class Supervisor:
             stream = self.streams.get(number)
             if kind == frames.RUN:
                 self.run(number, payload.split(b"\0"))
+            elif kind == frames.ENVIRONMENT:
+                os.environb.update(pair.partition(b"=")[::2] for pair in payload.split(b"\0"))
             elif stream and not stream.exited:
                 if kind == frames.DATA and stream.sink >= 0:
                     stream.pending += payload
