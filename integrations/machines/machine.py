@@ -3,18 +3,19 @@
 import asyncio
 import hashlib
 import re
-from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from pathlib import Path
 
 from engine.domain.errors import Unavailable
-from engine.domain.machine import HOME, WORKSPACE, Sandbox
+from engine.domain.machine import HOME, WORKSPACE, Disk, Sandbox
 from engine.domain.network import NO_NETWORK, Network
 from integrations.machines.egress import Egress
 from integrations.machines.environment import BUNDLE, own_environment
 from integrations.machines.folders import delete_tree, make_writable, run_tool, unused_name
-from integrations.machines.launcher import Launcher, Mount, Plan
+from integrations.machines.launcher import Launcher, Link, Mount, Plan
+from integrations.machines.launches import Launches
 from integrations.machines.sandbox import SupervisedSandbox
 from integrations.machines.settings import MachineSettings
 from integrations.machines.shared import write_bundle, write_shared
@@ -45,9 +46,9 @@ class LocalMachine:
         self._workspaces = workspaces
         self._run = run
         self._shared = write_shared(run / "shared", launcher.user)
-        self._sandboxes: dict[SupervisedSandbox, Path] = {}
+        self._launches = Launches()
+        self._open: Counter[Path] = Counter()
         self._copies: defaultdict[Path, set[asyncio.Event]] = defaultdict(set)
-        self._closed = False
         workspaces.mkdir(exist_ok=True)
 
     async def try_out(self) -> None:
@@ -75,6 +76,12 @@ class LocalMachine:
     async def open(
         self, workspace: str, *, copy_of: str | None = None, image: str | None = None, network: Network = NO_NETWORK
     ) -> Sandbox:
+        return await self._supervise(await self.attach(workspace, copy_of=copy_of, image=image), network)
+
+    async def attach(
+        self, workspace: str, *, copy_of: str | None = None, image: str | None = None
+    ) -> AbstractAsyncContextManager[Link]:
+        """Prepare a workspace. It is open while the result is entered, which may raise OSError or `Unavailable`."""
         folder = self._folder(workspace)
         original = None if copy_of is None else self._folder(copy_of)
         with failing_as_unavailable(f"Workspace {workspace} could not be opened"):
@@ -82,7 +89,15 @@ class LocalMachine:
                 await self._copy(original, folder)
             while folder in self._copies:
                 await next(iter(self._copies[folder])).wait()
-            return await self._start(folder, network)
+            return self._launches.track(self._launch(folder))
+
+    def attach_folder(self, mounts: Sequence[Mount]) -> AbstractAsyncContextManager[Link]:
+        """A sandbox on a person's own folders, with a HOME that is thrown away."""
+        return self._launches.track(self._launch_on(mounts))
+
+    async def disk(self) -> Disk:
+        sizes = await asyncio.to_thread(lambda: [path.lstat().st_size for path in self._workspaces.rglob("*")])
+        return Disk(sum(sizes), self._settings.budget_gb * 2**30)
 
     async def workspaces(self) -> list[str]:
         with failing_as_unavailable("The workspaces could not be listed"):
@@ -100,8 +115,7 @@ class LocalMachine:
             await delete_tree(doomed)
 
     async def close(self) -> None:
-        self._closed = True
-        await asyncio.gather(*(sandbox.close() for sandbox in list(self._sandboxes)))
+        await self._launches.close()
 
     def _folder(self, workspace: str) -> Path:
         if not NAME.fullmatch(workspace):
@@ -109,22 +123,36 @@ class LocalMachine:
         return self._workspaces / workspace
 
     def _is_open(self, folder: Path) -> bool:
-        return any(used == folder and not sandbox.life.done() for sandbox, used in self._sandboxes.items())
+        return self._open[folder] > 0
 
-    async def _start(self, folder: Path, network: Network, *extra: Mount) -> SupervisedSandbox:
-        if self._closed:
-            raise Unavailable("The Machine is closed.")
+    @asynccontextmanager
+    async def _launch(self, folder: Path, *extra: Mount) -> AsyncIterator[Link]:
         own = (Mount(make_writable(folder / part), target, writable=True) for part, target in PARTS.items())
-        plan = Plan((*self._shared, *own, *extra), own_environment(self._settings))
-        sandbox = SupervisedSandbox(self._launcher.launch(plan), self._egress, network)
-        self._sandboxes[sandbox] = folder
-        sandbox.life.add_done_callback(lambda _: self._sandboxes.pop(sandbox))
+        self._open[folder] += 1
+        try:
+            async with self._launcher.launch(self._plan(*own, *extra)) as link:
+                yield link
+        finally:
+            self._open[folder] -= 1
+
+    @asynccontextmanager
+    async def _launch_on(self, mounts: Sequence[Mount]) -> AsyncIterator[Link]:
+        async with self._scratch() as home:
+            plan = self._plan(Mount(make_writable(home), HOME, writable=True), *mounts)
+            async with self._launcher.launch(plan) as link:
+                yield link
+
+    def _plan(self, *mounts: Mount) -> Plan:
+        return Plan((*self._shared, *mounts), own_environment(self._settings))
+
+    async def _supervise(self, launch: AbstractAsyncContextManager[Link], network: Network) -> SupervisedSandbox:
+        sandbox = SupervisedSandbox(launch, self._egress, network)
         await sandbox.started()
         return sandbox
 
     async def _run_script(self, script: str, folder: Path, *extra: Mount) -> bytes:
         output = bytearray()
-        sandbox = await self._start(folder, NO_NETWORK, *extra)
+        sandbox = await self._supervise(self._launches.track(self._launch(folder, *extra)), NO_NETWORK)
         try:
             status = await sandbox.exec(
                 ["bash", "-c", script], lambda data: output.extend(data[: LONGEST_ANSWER - len(output)])
