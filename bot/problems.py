@@ -34,6 +34,8 @@ def _describe(problem: ErrorDetails, root: type[BaseModel]) -> tuple[str, str]:
         return key, f"is not one of: {', '.join(Scope)}{nearest(path[-1], Scope)}"
     if problem["loc"][-1] == "[key]" and path[0] == "repos":
         return key, 'a repository is named with its owner, in quotes: [repos."acme/api"]'
+    if problem["loc"][-1] == "[key]" and path[0] == "services":
+        return key, "a service's name is up to 30 small letters, digits and -, since it becomes a host name"
     match problem["type"]:
         case "extra_forbidden":
             return key, f"unknown key{nearest(path[-1], siblings) or '. Known here: ' + ', '.join(siblings)}"

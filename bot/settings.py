@@ -14,9 +14,11 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from bot.policy_checks import inconsistencies
 from bot.problems import describe
+from bot.service_checks import network_problems
 from engine.domain.policy import Git, Limits, Machines, Policy, Repo, RepoName, Table
 from integrations.machines.settings import MachineSettings
 from integrations.models.endpoint import Endpoint
+from integrations.services.settings import ServiceName, ServiceSettings
 
 # Each role, with the one whose model and endpoint it has unless it is given its own.
 ROLES = {"router": None, "worker": None, "triage": "router", "review": "worker"}
@@ -65,6 +67,7 @@ class Config(Table):
     limits: Limits = Limits()
     sandbox: MachineSettings = MachineSettings()
     machines: Machines = Machines()
+    services: dict[ServiceName, ServiceSettings] = Field(default_factory=dict)
 
 
 class Environment(BaseSettings):
@@ -157,11 +160,33 @@ def reveal(secret: SecretStr | None) -> str:
     return secret.get_secret_value() if secret else ""
 
 
-def load_environment() -> Environment:
+def _variables() -> dict[str, str]:
     try:
-        environment, names = Environment(), [*os.environ, *dotenv_values(".env", encoding="utf-8-sig")]
+        from_file = dotenv_values(".env", encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise BadSettings(f".env cannot be read as UTF-8 text: {error}") from error
+    return {name: (os.environ.get(name) or from_file.get(name) or "").strip() for name in (*os.environ, *from_file)}
+
+
+def service_keys(config: Config) -> dict[str, str]:
+    """The key of each named service that has one."""
+    variables, keys, problems = _variables(), {}, []
+    for name, service in config.services.items():
+        if variable := service.key_variable:
+            key = keys[name] = variables.get(variable, "")
+            if not key:
+                problems.append(f"{variable}: the key of services.{name}")
+            elif not re.fullmatch(r"[ -~]{8,}", key):  # A shorter one would be blanked in innocent downloads.
+                problems.append(
+                    f"{variable}: the key of services.{name} must be one line of 8 or more ASCII characters"
+                )
+    if problems:
+        raise BadSettings("Set these in the environment or in .env:" + "".join(f"\n  {line}" for line in problems))
+    return keys
+
+
+def load_environment() -> Environment:
+    names, environment = _variables(), Environment()
     # Ignored, a mistyped one would send a role's requests to the default provider.
     known = [name.upper() for name in Environment.model_fields]
     for name in names:
@@ -185,7 +210,7 @@ def load_config(path: Path) -> Config:
         raise BadSettings(f"{path} cannot be read as TOML: {error}") from error
     try:
         config = Config.model_validate(table)
-        problems = inconsistencies(config.policy, config.repos)
+        problems = inconsistencies(config.policy, config.repos) + network_problems(config.repos, config.services)
     except ValidationError as error:
         problems = describe(error, Config)
     if problems:

@@ -6,6 +6,7 @@ from integrations.machines.addresses import Endpoint, Reach
 from integrations.machines.channel import Channel
 from integrations.machines.environment import HOSTNAME
 from integrations.machines.settings import MachineSettings
+from integrations.services import Directory
 
 OWN_NAMES = ("localhost", "127.0.0.1", "::1", "0.0.0.0", HOSTNAME)
 INDEX_VARIABLES = ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "PIPENV_PYPI_MIRROR", "PDM_PYPI_URL")
@@ -13,8 +14,9 @@ NPM_VARIABLES = ("npm_config_registry", "YARN_NPM_REGISTRY_SERVER", "COREPACK_NP
 
 
 class Egress:
-    def __init__(self, settings: MachineSettings) -> None:
+    def __init__(self, settings: MachineSettings, services: Directory | None = None) -> None:
         self._settings = settings
+        self._services = services
 
     def environment(self, network: Network) -> dict[str, str]:
         settings = self._settings
