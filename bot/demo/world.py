@@ -8,7 +8,7 @@ import os
 import re
 import signal
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -27,10 +27,29 @@ _INHERITED = re.compile(
 )
 _READY = re.compile(r"Hushfix is ready.*address=(\S+)")
 _STOP_SECONDS = 30
+LONGEST_LINE = 2**24
+
+
+def inherited_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+
+
+async def spawn_hushfix(
+    arguments: Sequence[str], folder: Path, environment: Mapping[str, str], stdin: int
+) -> asyncio.subprocess.Process:
+    return await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "bot", *arguments),
+        cwd=folder,
+        env=environment,
+        stdin=stdin,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.STDOUT,
+        limit=LONGEST_LINE,
+    )
 
 
 class World:
-    """Change `config` and `environment` as you like, then `start`."""
+    """Change `config`, `environment` and `spawn` as you like, then `start`."""
 
     def __init__(self, folder: Path, slack: SlackStandin, github: GitHubStandin, model: ModelStandin) -> None:
         self.folder = folder
@@ -47,7 +66,7 @@ class World:
             "limits": {},
             "sandbox": {},
         }
-        self.environment = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)} | {
+        self.environment = inherited_environment() | {
             "no_proxy": "127.0.0.1,localhost",
             "HUSHFIX_HOME": str(folder / "state"),
             "SLACK_API_URL": slack.api_url,
@@ -58,6 +77,7 @@ class World:
             "OPENAI_BASE_URL": model.base_url,
             "OPENAI_API_KEY": model.api_key,
         }
+        self.spawn = spawn_hushfix
         self.address = ""
         self.log: list[str] = []
         self.logged = asyncio.Condition()
@@ -74,17 +94,17 @@ class World:
         del self.environment["GITHUB_TOKEN"]
         self.environment |= {"GITHUB_APP_ID": self.github.app_id, "GITHUB_PRIVATE_KEY": self.github.private_key}
 
-    async def command(self, *arguments: str) -> asyncio.subprocess.Process:
+    async def command(
+        self,
+        *arguments: str,
+        folder: Path | None = None,
+        environment: Mapping[str, str] | None = None,
+        stdin: int = asyncio.subprocess.DEVNULL,
+    ) -> asyncio.subprocess.Process:
+        """Run `hushfix` beside the service, or in another `folder` and `environment`. `stdin` is a descriptor."""
         (self.folder / "hushfix.toml").write_text(tomli_w.dumps(self.config), encoding="utf-8")
-        return await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "bot", *arguments),
-            cwd=self.folder,
-            env=self.environment,
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.STDOUT,
-            limit=2**24,
-        )
+        environment = self.environment if environment is None else environment
+        return await self.spawn(arguments, folder or self.folder, environment, stdin)
 
     async def start(self) -> None:
         """Raises `Refused` with what the service said if it does not come up."""
@@ -134,7 +154,8 @@ class World:
         try:
             if process.returncode is None:
                 process.send_signal(how)
-            await asyncio.wait_for(self._reader, _STOP_SECONDS)
+            async with asyncio.timeout(_STOP_SECONDS):
+                await self._reader
         except TimeoutError:
             process.kill()
         return await process.wait()

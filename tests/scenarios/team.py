@@ -181,7 +181,7 @@ class Team:
                 # In the order in which work flows, and twice, so that none slips between the reads.
                 unread = await reader.values(inbox.select().where(~inbox.c.agent.startswith("worker")))
                 at_work = [t for t in await tickets.newest(reader, 1000) if t.stage in ("queued", "working")]
-                unsent = [effect for effect in await effects.heads(reader) if effect.kind != "expire"]
+                unsent = [effect for effect in await effects.heads(reader) if effect.kind not in ("expire", "ci")]
                 calm = 0 if unread or at_work or unsent else calm + 1
 
 
