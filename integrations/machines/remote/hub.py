@@ -17,6 +17,7 @@ from integrations.machines.remote import protocol
 from integrations.machines.remote.lent import JoinedComputer, JoinedMachine
 from integrations.machines.remote.peer import Peer
 from integrations.machines.remote.protocol import Goodbye, Hello, Pair, Paired, Welcome, hang_up, receive, send
+from integrations.machines.remote.racing import race
 
 log = structlog.get_logger()
 
@@ -93,20 +94,16 @@ class Hub:
         peer = Peer(member.name, socket)
         connection = self._connections[member.name] = Connection(peer, token_digest)
         log.info("machine connected", machine=member.name)
-        lending = asyncio.create_task(self._lend(member, hello, socket, peer))
-        tasks = [lending, asyncio.create_task(peer.listen()), asyncio.create_task(self._await_dismissal(connection))]
         try:
-            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            await race(
+                self._lend(member, hello, socket, peer),
+                peer.listen(),
+                self._await_dismissal(connection),
+                then=peer.lose,
+            )
         finally:
-            for task in tasks:
-                task.cancel()
-            peer.lose()
-            try:
-                await asyncio.gather(*tasks, return_exceptions=True)
-            finally:
-                del self._connections[member.name]
-                connection.returned.set()
-        ended.pop().result()
+            del self._connections[member.name]
+            connection.returned.set()
 
     async def _lend(self, member: Member, hello: Hello, socket: web.WebSocketResponse, peer: Peer) -> None:
         await send(socket, Welcome(name=member.name))
