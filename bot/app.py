@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
@@ -31,14 +32,20 @@ from engine.services import Services, Workshop
 from engine.steering import Steering, take_in_file
 from engine.store import tickets
 from engine.store.database import Database
-from engine.tickets import answers, approvals, delivery, expiry, owners, publishing, speech, standing
+from engine.tickets import answers, approvals, delivery, expiry, owners, publishing, speech, standing, waiting
+from engine.tickets.pairing import Roster
 from engine.worker.shift import work
+from engine.worker.upkeep import keep_machines
+from engine.workspace.fleet import Fleet
 from engine.workspace.workspaces import Workspaces
 from integrations.github.credentials import AppKey, Token
 from integrations.github.forge import GitHubForge
 from integrations.github.source import GitHubSource
 from integrations.github.watching import watch
 from integrations.machines import open_machine
+from integrations.machines.egress import Egress
+from integrations.machines.remote.hub import Hub
+from integrations.services import open_services
 
 log = structlog.get_logger()
 
@@ -46,7 +53,7 @@ log = structlog.get_logger()
 _POLL_SECONDS, _POLL_SECONDS_BESIDE_WEBHOOK = 10, 60
 
 
-async def serve(config: Config, environment: Environment, redact: Redactor) -> None:
+async def serve(config: Config, environment: Environment, keys: Mapping[str, str], redact: Redactor) -> None:
     """Run until SIGINT or SIGTERM. Whatever is cut short then goes on at the next start."""
     main = asyncio.current_task()
     assert main is not None
@@ -55,11 +62,13 @@ async def serve(config: Config, environment: Environment, redact: Redactor) -> N
         asyncio.get_running_loop().add_signal_handler(number, lambda: main.cancelling() or main.cancel())
     with suppress(asyncio.CancelledError):
         async with AsyncExitStack() as stack:
-            await _start(stack, config, environment, redact)
+            await _start(stack, config, environment, keys, redact)
             await asyncio.Future()
 
 
-async def _start(stack: AsyncExitStack, config: Config, environment: Environment, redact: Redactor) -> None:
+async def _start(
+    stack: AsyncExitStack, config: Config, environment: Environment, keys: Mapping[str, str], redact: Redactor
+) -> None:
     database = await _open_store(stack, environment)
     async with database.write() as tx:
         version, dropped = await take_in_file(tx, config.policy, config.repos)
@@ -72,6 +81,11 @@ async def _start(stack: AsyncExitStack, config: Config, environment: Environment
     forge = _open_forge(stack, environment) if config.repos else None
     bases = {name: repo.base for name, repo in config.repos.items()}
     github = GitHubSource(forge, bases, config.github.handle) if forge else None
+    named = await stack.enter_async_context(open_services(config.services, keys, config.sandbox.certificates))
+    egress = Egress(config.sandbox, named)
+    workshop = None
+    if forge:
+        workshop = Workshop(forge, await _open_workspaces(stack, config, environment, egress, forge, git), named)
     services = Services(
         database=database,
         runtime=Runtime(database),
@@ -85,7 +99,7 @@ async def _start(stack: AsyncExitStack, config: Config, environment: Environment
         forge_handle=config.github.handle,
         chat=slack,
         sources={source.name: source for source in (slack, github) if source},
-        optional_workshop=await _open_workshop(stack, config, environment, database, forge, git) if forge else None,
+        optional_workshop=workshop,
     )
     await _start_engine(stack, services)
     await _check_names(services)
@@ -104,7 +118,12 @@ async def _start(stack: AsyncExitStack, config: Config, environment: Environment
         seconds = config.github.poll_seconds or (_POLL_SECONDS_BESIDE_WEBHOOK if secret else _POLL_SECONDS)
         watcher = await stack.enter_async_context(watch(github, gate, StoreLedger(services), seconds, secret))
         watcher.add_routes(app)
+    hub = Hub(Roster(services), egress) if workshop and config.machines.url else None
+    if hub:
+        hub.add_routes(app)
     address = await _listen(stack, config, app, slack_app, database)
+    if hub:
+        stack.push_async_callback(hub.close)  # Before the server, which would wait for its connections.
     if environment.slack_app_token:
         await stack.enter_async_context(slack_app.socket_mode(reveal(environment.slack_app_token)))
     if steering.policy.has_auto:
@@ -139,15 +158,16 @@ def _open_forge(stack: AsyncExitStack, environment: Environment) -> GitHubForge:
     return forge
 
 
-async def _open_workshop(
-    stack: AsyncExitStack, config: Config, environment: Environment, database: Database, forge: GitHubForge, git: Git
-) -> Workshop:
-    machine = await stack.enter_async_context(open_machine(config.sandbox, environment.home))
-    workspaces = Workspaces(machine, forge, environment.home / "mirrors", git, config.limits.command_seconds)
-    async with database.read() as reader:
-        in_use = await tickets.workspaces_in_use(reader)
-    await workspaces.remove_leftovers(in_use)
-    return Workshop(forge, workspaces)
+async def _open_workspaces(
+    stack: AsyncExitStack, config: Config, environment: Environment, egress: Egress, forge: GitHubForge, git: Git
+) -> Workspaces:
+    local = None
+    if config.machines.local:
+        local = await stack.enter_async_context(open_machine(config.sandbox, environment.home, egress))
+    fleet = Fleet(config.machines, local)
+    workspaces = Workspaces(fleet, forge, environment.home / "mirrors", git, config.limits.command_seconds)
+    stack.push_async_callback(workspaces.close)
+    return workspaces
 
 
 async def _start_engine(stack: AsyncExitStack, services: Services) -> None:
@@ -167,7 +187,8 @@ async def _start_engine(stack: AsyncExitStack, services: Services) -> None:
     outbox.add_kind(erasure.ERASE, partial(erasure.on_order, services), repeatable=True)
     await stack.enter_async_context(runtime.running())
     await stack.enter_async_context(outbox.running(partial(speech.tell_of_trouble, services)))
-    for chore in (expiry.keep_sweeping, standing.keep_watching, upkeep.keep_indexing, upkeep.keep_pruning):
+    chores = [expiry.keep_sweeping, standing.keep_watching, upkeep.keep_indexing, upkeep.keep_pruning]
+    for chore in chores + [keep_machines, waiting.keep_looking] * bool(services.optional_workshop):
         stack.push_async_callback(_end, asyncio.create_task(chore(services)))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from engine.domain.errors import Refused
 from engine.domain.forge import Forge
 from engine.domain.model import Minds
+from engine.domain.network import NamedServices
 from engine.domain.policy import Git, Limits, Policy, Repo
 from engine.domain.redaction import Redactor
 from engine.domain.source import Chat, Source
@@ -22,6 +23,7 @@ class Workshop:
 
     forge: Forge
     workspaces: Workspaces
+    named: NamedServices
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,18 @@ class Services:
         return key.partition(":")[0] == self.chat.name
 
     @property
-    def forge(self) -> Forge:
+    def _workshop(self) -> Workshop:
         assert self.optional_workshop, "a Mandate's standing is checked first, and needs a repository"
-        return self.optional_workshop.forge
+        return self.optional_workshop
+
+    @property
+    def forge(self) -> Forge:
+        return self._workshop.forge
 
     @property
     def workspaces(self) -> Workspaces:
-        assert self.optional_workshop, "a Mandate's standing is checked first, and needs a repository"
-        return self.optional_workshop.workspaces
+        return self._workshop.workspaces
+
+    @property
+    def named(self) -> NamedServices:
+        return self._workshop.named

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from bot.cli.joining import join
+
 if TYPE_CHECKING:
     from bot.settings import Environment
 
@@ -74,20 +76,21 @@ def up(config: Annotated[Path, typer.Option(help="The configuration file.")] = P
     # Imports make many objects that live for ever. Searching them for garbage slows the start and each pause.
     gc.disable()
     from bot.logs import configure_logging
-    from bot.settings import load_config, load_environment
+    from bot.settings import load_config, load_environment, service_keys
     from engine.domain.redaction import Redactor
 
     with _plain_errors():
         settings, environment = load_config(config), load_environment()
         environment.require_for(settings)
-    redact = Redactor(environment.secrets)
+        keys = service_keys(settings)
+    redact = Redactor([*environment.secrets, *keys.values()])
     configure_logging(redact)
     with _plain_errors(redact):
         from bot.app import serve
 
         gc.freeze()
         gc.enable()
-        asyncio.run(serve(settings, environment, redact))
+        asyncio.run(serve(settings, environment, keys, redact))
 
 
 @app.command()
@@ -167,6 +170,38 @@ def history() -> None:
     from bot.cli.policy import show_history
 
     _with_store(show_history)
+
+
+machine = typer.Typer(help="Add Machines, on which sandboxes run.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(machine, name="machine")
+machine.command()(join)
+
+
+@machine.command()
+def invite(
+    name: str, config: Annotated[Path, typer.Option(help="The configuration file.")] = Path("hushfix.toml")
+) -> None:
+    """Beside the service: print the command with which a Machine joins the pool."""
+    from bot.cli import machine as machines
+    from bot.settings import load_config
+
+    _with_store(lambda environment: machines.invite(environment, load_config(config), name))
+
+
+@machine.command("list")
+def list_machines() -> None:
+    """Beside the service: list the Machines that have joined."""
+    from bot.cli import machine as machines
+
+    _with_store(machines.show)
+
+
+@machine.command()
+def revoke(name: str) -> None:
+    """Beside the service: shut a Machine out."""
+    from bot.cli import machine as machines
+
+    _with_store(lambda environment: machines.revoke(environment, name))
 
 
 @app.command()

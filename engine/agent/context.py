@@ -53,7 +53,7 @@ class Context:
             shows |= self._cards.take_shown()
             messages, system = [*transcript.messages, *told], Message("system", self._role.system_prompt)
             try:
-                completion = await self._mind.model.complete([system, *messages], self._specs, transcript.run.key)
+                completion = await self._mind.model.complete([system, *messages], self._specs, transcript.key)
                 return told, completion, shows
             except CutOff as cut:
                 if was_cut_off or self._share() == _LEAST_FREE:  # So it is the answer that is too long.
@@ -101,7 +101,7 @@ class Context:
         opening = ["\n\n".join(essentials), *map(self._cards.services.redact, summary), "\n\n".join(unread)]
         kept = [Message("user", text) for text in opening if text] + messages[start:]
         await transcript.begin_again(kept, self._cards.take_shown(), is_derived=bool(summary or role.steps_kept))
-        log.debug("Transcript compacted", agent=transcript.run.key)
+        log.debug("Transcript compacted", agent=transcript.key)
 
     async def _unread_results(self, step: list[Message]) -> list[str]:
         """The last step is too big to keep, but the model has yet to see what came of it."""

@@ -7,13 +7,13 @@ from pydantic import BaseModel, Field
 from engine.agent import notes
 from engine.agent.cards import NEIGHBOUR, Cards, day_of, page, parse_id, quoted
 from engine.domain import overrides
-from engine.domain.agents import WORKER, worker_of
+from engine.domain.agents import ticket_of, worker_of
 from engine.domain.audience import TEAM
 from engine.domain.errors import Refused
 from engine.domain.policy import MODES
 from engine.domain.source import Event, SenderKind
 from engine.domain.wording import one_line, pull_links
-from engine.domain.work import ApprovalKind, Mandate
+from engine.domain.work import ApprovalKind, Mandate, Ticket
 from engine.memory import explanations
 from engine.store import agents, entries, memories, policies, results, subscriptions, tickets, triggers
 from engine.store.database import Reader
@@ -100,12 +100,12 @@ class Reading:
         if ticket.pull_number:
             parts.append(f"Its pull request, with the reviews: p{number}")
         parts.append("Its threads: " + ", ".join(f"th{i}" for i in await subscriptions.threads_of(reader, number)))
-        parts.append(f"Its Worker's steps: w{number}")
+        parts += [f"Its Worker's steps: w{number}"] * self._is_open(ticket)
         for approval in await results.open_approvals(reader, number):
             parts += [f"It waits for the Approval a{approval.id}"] * (approval.kind is not ApprovalKind.PASS)
         if ticket.status:
             parts.append(f"Latest, in full:\n{quoted(ticket.status)}")
-        if (save := await results.save(reader, number)) and save.diff:
+        if self._is_open(ticket) and (save := await results.save(reader, number)) and save.diff:
             parts.append(f"Its change so far:\n{save.diff}")
         return self._page("\n".join(parts), f"t{number}", offset)
 
@@ -135,10 +135,16 @@ class Reading:
         parts += [f"All of it in order, with checks and your replies: th{thread_id}"] * bool(said)
         return self._page("\n".join(parts), f"p{number}", offset)
 
+    def _is_open(self, ticket: Ticket) -> bool:
+        """What a Worker has seen on a person's computer stays with it, but for what it reports."""
+        return not ticket.owner or ticket.id == self._cards.ticket_id
+
     async def _may_read_steps(self, reader: Reader, ticket_id: int) -> bool:
-        if ticket := await tickets.visible(reader, self._cards.viewer, ticket_id):
-            self._cards.note(f"w{ticket_id}", ticket.audience)
-        return ticket is not None
+        ticket = await tickets.visible(reader, self._cards.viewer, ticket_id)
+        if not ticket or not self._is_open(ticket):
+            return False
+        self._cards.note(f"w{ticket_id}", ticket.audience)
+        return True
 
     async def _steps(self, reader: Reader, number: int, offset: int) -> str | None:
         if not await self._may_read_steps(reader, number):
@@ -149,8 +155,7 @@ class Reading:
 
     async def _step(self, reader: Reader, number: int, offset: int) -> str | None:
         key, message = await entries.get(reader, number) or ("", None)
-        role, _, subject = key.partition(":")
-        if not message or role != WORKER or not await self._may_read_steps(reader, int(subject)):
+        if not message or not (ticket_id := ticket_of(key)) or not await self._may_read_steps(reader, ticket_id):
             return None
         return self._page(quoted(notes.retold(message)), f"e{number}", offset)
 
@@ -163,7 +168,9 @@ class Reading:
         # A message that waits to be passed on is not yet the Ticket's.
         if not approval or not approval.ticket_id or approval.kind is ApprovalKind.PASS:
             return None
-        if not (ticket := await tickets.visible(reader, self._cards.viewer, approval.ticket_id)):
+        if not (ticket := await tickets.visible(reader, self._cards.viewer, approval.ticket_id)) or not self._is_open(
+            ticket
+        ):
             return None
         words = quoted(f"{approval.question}\n{approval.content}")
         return self._page(
@@ -172,8 +179,10 @@ class Reading:
 
     async def _output(self, reader: Reader, number: int, offset: int) -> str | None:
         # One that belongs to no entry would be out of an erasure's reach.
-        is_owned = await entries.first_showing(reader, [f"{entries.MADE}o{number}"])
-        if not is_owned or (text := await agents.output(reader, self._cards.viewer, number)) is None:
+        made_in = await entries.first_showing(reader, [f"{entries.MADE}o{number}"])
+        if not made_in or (text := await agents.output(reader, self._cards.viewer, number)) is None:
+            return None
+        if (ticket_id := ticket_of(made_in[0])) and not self._is_open(await tickets.get(reader, ticket_id)):
             return None
         self._cards.note(f"o{number}", self._cards.viewer)
         return self._page(text, f"o{number}", offset) or f"o{number} has only {len(text)} characters."

@@ -24,10 +24,12 @@ class Tool(Generic[Arguments]):
     """Raises `Refused` with what the model should do instead."""
     rank: int = 0
     """Of the calls of one message, the lowest runs first."""
+    given: ToolSpec | None = None
+    """If it is described by someone else."""
 
     @property
     def spec(self) -> ToolSpec:
-        return describe(self.name, self.arguments)
+        return self.given or describe(self.name, self.arguments)
 
 
 @cache

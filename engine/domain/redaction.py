@@ -12,6 +12,7 @@ _RECOGNISABLE = [
         r"xapp-\d-[\w-]{10,}",
         r"gh(?<![A-Za-z]gh)[pousr]_[\w-]{20,}(?:\.[\w-]+)*",
         r"github_pat_\w{20,}",
+        r"hf(?:code|machine)_[0-9a-f]{24,}",
         r"sk-(?<![\w-]sk-)[\w-]{20,}",
         r"A(?<!\wA)[KS]IA[A-Z0-9]{16}\b",
         r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]{16,}(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?",

@@ -13,7 +13,7 @@ from engine.gate.direct import is_direct_conversation
 from engine.services import Services
 from engine.store import debts, results, subscriptions, tickets, triggers
 from engine.store.database import Transaction
-from engine.tickets import amendments, answers, approvals, control, links, mandates, speech
+from engine.tickets import amendments, answers, approvals, control, links, mandates, pairing, speech
 
 _IT = r"(?: (?:it|this|that|work|working|now))?"
 _COMMANDS = {
@@ -29,6 +29,8 @@ _COMMANDS = {
     # Without a login, or with a mistyped code, it gets told how linking works.
     "prove": r"link (github|[0-9a-f]{6,20})",
     "unlink": r"unlink(?: github)?",
+    "pair": r"pair (?:my |a )?(?:computer|laptop|machine)",
+    "unpair": r"unpair (?:my (?:computer|laptop|machine)s?|([a-z0-9][a-z0-9-]{0,60}))",
     "memories": r"(?:(?:list|show) (?:your )?)?memories|what do you remember\??",
     "forget": r"forget f([0-9]{1,9})",
     "policy": r"(?:show (?:me )?(?:the |your )?)?policy",
@@ -57,7 +59,7 @@ def parse(trigger: Trigger, strength: Strength) -> Command | None:
     for said in (words, _MENTION.sub("", words, count=1).strip(",. ")) if trigger.addressed else (words,):
         for name, pattern in _PATTERNS.items():
             if (trigger.addressed or name in _WITHOUT_MENTION) and (found := pattern.fullmatch(said)):
-                return Command(name, found[1] if pattern.groups else "")
+                return Command(name, found[1] or "" if pattern.groups else "")
     return None
 
 
@@ -77,6 +79,11 @@ async def obey(
         case "claim" | "prove" | "unlink":
             await _reply(
                 services, tx, trigger, await links.change(services, tx, trigger, command.name, command.argument)
+            )
+            return True
+        case "pair" | "unpair":
+            await _reply(
+                services, tx, trigger, await pairing.on_request(services, tx, trigger, command.name, command.argument)
             )
             return True
         case "memories" | "forget" | "policy" | "why":

@@ -20,7 +20,7 @@ from engine.memory import facts
 from engine.services import Services
 from engine.store import debts, tickets, triggers
 from engine.store.database import Transaction
-from engine.tickets import care, claims, inboxes, life, mandates, speech
+from engine.tickets import care, claims, computers, inboxes, life, mandates, speech
 
 _SPOKEN = (Event.MESSAGE, Event.EDIT, Event.COMMENT, Event.REVIEW)
 _STOPPED_SINCE = "I was stopped after you wrote this. Mention me again if I should go on."
@@ -47,6 +47,8 @@ async def deliver(
     for subscriber in in_order:
         ticket = subscriber.ticket
         if ticket.repo not in services.repos or not services.policy.reads(ticket.audience, trigger.audience):
+            continue
+        if await computers.is_deaf_to(services, tx, ticket, trigger):
             continue
         if trigger.sender_kind is SenderKind.SYSTEM and ticket.owns_pull_of(trigger):
             done = await care.on_event(services, tx, ticket, trigger)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from engine.domain.agents import WORKER
+from engine.domain.agents import ticket_of, worker_of
 from engine.domain.work import ENDED, ApprovalState, Outcome, Stage, StoredTrigger
 from engine.memory import retellings
 from engine.outbox import Conclusion
@@ -72,11 +72,11 @@ async def _take_back(services: Services, tx: Transaction, erased: Collection[str
         key, entry_id = showing
         end = await entries.next_beginning(tx, key, after=entry_id)
         subjects |= await entries.delete(tx, key, entry_id, end)
-        role, _, subject = key.partition(":")
-        if role == WORKER:
-            subjects.add(f"w{subject}")
-            readers.add(int(subject))
-        if not end:
+        if ticket_id := ticket_of(key):
+            subjects.add(f"w{ticket_id}")
+            readers.add(ticket_id)
+        # A helper ends with its Worker's run, and has seen only what that Worker wrote.
+        if not end and (not ticket_id or key == worker_of(ticket_id)):
             rewound.add(key)
     await entries.note_erased(tx, subjects)
     for key in rewound:
@@ -86,9 +86,8 @@ async def _take_back(services: Services, tx: Transaction, erased: Collection[str
 
 async def restart(services: Services, tx: Transaction, key: str) -> None:
     """A run holds its Transcript in memory."""
-    role, _, subject = key.partition(":")
-    if role == WORKER:
-        ticket = await tickets.get(tx, int(subject))
+    if ticket_id := ticket_of(key):
+        ticket = await tickets.get(tx, ticket_id)
         if all(item.notice != REWOUND for item in await agents.items(tx, key)):
             await inboxes.add_context(tx, ticket, notice=REWOUND)
         if ticket.stage is not Stage.WORKING:

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from engine.domain.agents import worker_of
 from engine.domain.work import ENDED
 from engine.memory import erasure
 from engine.services import Services
@@ -98,4 +97,5 @@ async def _prune_workers(services: Services, before: float) -> None:
     for ticket_id in ended:
         async with services.database.write() as tx:
             if (await tickets.get(tx, ticket_id)).stage in ENDED:
-                await entries.delete(tx, worker_of(ticket_id))
+                for key in await pruning.transcripts_of(tx, ticket_id):
+                    await entries.delete(tx, key)

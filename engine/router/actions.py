@@ -24,7 +24,7 @@ from engine.router.items import OpenItem
 from engine.runtime import Run
 from engine.store import agents, debts, tickets, triggers
 from engine.store.database import Reader, Transaction
-from engine.tickets import control, inboxes, life, mandates, passing, reports, speech
+from engine.tickets import computers, control, inboxes, life, mandates, passing, reports, speech
 
 
 class Action(BaseModel):
@@ -188,6 +188,7 @@ class Desk:
             raise Refused(
                 f"t{ticket.id} belongs to a wider audience, so this cannot go there. Ignore it, or accept it."
             )
+        await computers.check_heard(services, tx, ticket, trigger)
         await passing.ask(services, tx, ticket, trigger)
         return f"{item.name}: t{ticket.id} has a wider audience, so its author is asked whether to pass it on"
 

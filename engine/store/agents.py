@@ -78,6 +78,10 @@ async def count_step(tx: Transaction, key: str, tokens: int) -> None:
     await tx.execute(agents.update().where(agents.c.key == key).values(spent))
 
 
+async def count_usage(tx: Transaction, key: str, more: Usage) -> None:
+    await update(tx, key, steps=agents.c.steps + more.steps, tokens=agents.c.tokens + more.tokens)
+
+
 async def update(tx: Transaction, key: str, **values: Any) -> None:
     await tx.execute(agents.update().where(agents.c.key == key).values(**values))
 

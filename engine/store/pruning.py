@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from engine.domain.agents import ROUTER, WORKER
+from engine.domain.agents import ROUTER, WORKER, ticket_of, worker_of
 from engine.domain.source import Event
 from engine.domain.work import ENDED
 from engine.store.database import Reader, Transaction
@@ -87,6 +87,14 @@ async def ended_with_transcript(reader: Reader, before: float) -> list[int]:
     has_entries = sa.exists().where(entries.c.agent == f"{WORKER}:" + sa.cast(tickets.c.id, sa.Text))
     has_ended = tickets.c.stage.in_(ENDED), tickets.c.updated_at < before
     return await reader.values(sa.select(tickets.c.id).where(*has_ended, has_entries))
+
+
+async def transcripts_of(reader: Reader, ticket_id: int) -> set[str]:
+    """Its Worker's, and those of the helpers, each of which begins by showing that Worker's words."""
+    showing = await reader.values(
+        sa.select(entries.c.agent).join(sightings).where(sightings.c.subject == f"w{ticket_id}")
+    )
+    return {worker_of(ticket_id), *(key for key in showing if ticket_of(key) == ticket_id)}
 
 
 async def leftovers(reader: Reader, sent_before: float, kept_before: float) -> dict[sa.Table, list[int]]:

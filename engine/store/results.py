@@ -16,9 +16,21 @@ async def add_save(tx: Transaction, ticket_id: int, save: Save) -> None:
     await tx.insert(saves, ticket_id=ticket_id, **asdict(save))
 
 
-async def save(reader: Reader, ticket_id: int, head: str | None = None) -> Save | None:
+async def replace_interim_save(tx: Transaction, ticket_id: int, save: Save | None, is_interim: bool = False) -> None:
+    """With None, the files are again those of the last lasting save."""
+    await tx.execute(saves.delete().where(saves.c.ticket_id == ticket_id, saves.c.is_interim))
+    if save:
+        await tx.insert(saves, ticket_id=ticket_id, is_interim=is_interim, **asdict(save))
+
+
+async def make_saves_last(tx: Transaction, ticket_id: int) -> None:
+    await tx.execute(saves.update().where(saves.c.ticket_id == ticket_id, saves.c.is_interim).values(is_interim=False))
+
+
+async def save(reader: Reader, ticket_id: int, head: str | None = None, with_interim: bool = True) -> Save | None:
     """The save of that commit, or else the newest."""
     query = sa.select(saves).where(saves.c.ticket_id == ticket_id).order_by(saves.c.id.desc()).limit(1)
+    query = query if with_interim else query.where(~saves.c.is_interim)
     return await reader.record(Save, query.where(saves.c.head == head) if head else query)
 
 
@@ -54,6 +66,11 @@ async def open_approvals(reader: Reader, ticket_id: int | None) -> list[Approval
     return await reader.records(Approval, query)
 
 
+async def approvals_of(reader: Reader, ticket_id: int, kind: ApprovalKind) -> list[Approval]:
+    query = sa.select(approvals).where(approvals.c.ticket_id == ticket_id, approvals.c.kind == kind)
+    return await reader.records(Approval, query)
+
+
 async def close_approval(tx: Transaction, approval_id: int, state: ApprovalState, by: str | None) -> None:
     await tx.execute(approvals.update().where(approvals.c.id == approval_id).values(state=state, decided_by=by))
 
@@ -76,7 +93,8 @@ async def cached_base_results(reader: Reader, key: str) -> dict[str, str] | None
 
 
 async def cache_base_results(tx: Transaction, key: str, results: dict[str, str]) -> None:
-    await tx.execute(tx.upsert(base_results).values(key=key, results=results).on_conflict_do_nothing())
+    row = tx.upsert(base_results).values(key=key, results=results)
+    await tx.execute(row.on_conflict_do_update(index_elements=["key"], set_={"results": results}))
 
 
 async def newest_plan(reader: Reader, ticket_id: int) -> Approval | None:

@@ -148,8 +148,15 @@ async def pull_urls(reader: Reader, viewer: Audience, among: set[str]) -> set[st
     return set(await reader.values(sa.select(tickets.c.pull_url).where(*found)))
 
 
-async def workspaces_in_use(reader: Reader) -> set[str]:
-    return set(await reader.values(sa.select(tickets.c.workspace).where(tickets.c.workspace.is_not(None))))
+async def with_workspace_on(reader: Reader, machine: str) -> list[Ticket]:
+    """The longest idle first."""
+    query = sa.select(tickets).where(tickets.c.workspace.is_not(None), tickets.c.machine == machine)
+    return await reader.records(Ticket, query.order_by(tickets.c.updated_at))
+
+
+async def awaiting_machine(reader: Reader) -> list[Ticket]:
+    query = sa.select(tickets).where(tickets.c.stage == Stage.WAITING, tickets.c.awaits_machine)
+    return await reader.records(Ticket, query.order_by(tickets.c.updated_at))
 
 
 async def count_environment_failures(reader: Reader, repo: str, since: float) -> int:
@@ -159,7 +166,9 @@ async def count_environment_failures(reader: Reader, repo: str, since: float) ->
 
 async def silent_in_review(reader: Reader, repo: str) -> list[Ticket]:
     asked_for = sa.exists().where(mandates.c.ticket_id == tickets.c.id, mandates.c.strength == Strength.EXPLICIT)
-    query = sa.select(tickets).where(tickets.c.repo == repo, tickets.c.stage == Stage.NEEDS_REVIEW, ~asked_for)
+    awaits_ci = (tickets.c.stage == Stage.WAITING) & tickets.c.awaits_ci.is_not(None)
+    is_open = (tickets.c.stage == Stage.NEEDS_REVIEW) | awaits_ci
+    query = sa.select(tickets).where(tickets.c.repo == repo, is_open, ~asked_for)
     return await reader.records(Ticket, query)
 
 

@@ -171,6 +171,12 @@ async def given_to(reader: Reader, viewer: Audience, ticket_id: int, limit: int)
     return (await reader.records(StoredTrigger, query))[::-1]
 
 
+async def senders_to(reader: Reader, ticket_id: int) -> set[str]:
+    """Every person and bot of whom something has gone to a Ticket."""
+    theirs = decisions.c.ticket_id == ticket_id, triggers.c.sender_kind.not_in((SenderKind.SELF, SenderKind.SYSTEM))
+    return set(await reader.values(sa.select(triggers.c.sender_id).join(decisions).where(*theirs)))
+
+
 async def keys_of(reader: Reader, url: str | None, person: str | None) -> list[str]:
     """Of the messages with that address, or else of all that this person has sent."""
     at_url = (triggers.c.url == url) | triggers.c.url.startswith(f"{url}?", autoescape=True)

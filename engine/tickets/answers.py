@@ -15,9 +15,11 @@ from engine.store.effects import Effect
 from engine.tickets import (
     amendments,
     approvals,
+    computers,
     delivery,
     destinations,
     inboxes,
+    leaves,
     life,
     links,
     passing,
@@ -26,7 +28,11 @@ from engine.tickets import (
     speech,
 )
 
-_WHO_ANSWERS = {ApprovalKind.PASS: "the person who wrote the message", ApprovalKind.POLICY: "an admin"}
+_WHO_ANSWERS = {
+    ApprovalKind.PASS: "the person who wrote the message",
+    ApprovalKind.POLICY: "an admin",
+    ApprovalKind.HOST: "an admin",
+}
 _FILENAMES = {
     ApprovalKind.POLICY: "policy.txt",
     ApprovalKind.PUBLISH: "pull-request.diff",
@@ -88,7 +94,7 @@ async def decide(services: Services, tx: Transaction, approval_id: int, person: 
 async def _may_decide(services: Services, tx: Transaction, approval: Approval, person: Sender) -> bool:
     if person.kind is not SenderKind.MEMBER or not services.policy.lists(person):
         return False
-    if approval.ticket_id is None:
+    if approval.ticket_id is None or approval.kind is ApprovalKind.HOST:
         return person.id in (await policies.history(tx, 1))[0].content["admins"]
     if approval.kind is ApprovalKind.PASS:
         return person.id in approval.approvers
@@ -114,9 +120,13 @@ async def _carry_out(services: Services, tx: Transaction, approval: Approval, pe
             await agents.put(tx, worker_of(ticket.id), notice="Your plan is approved. Carry it out.")
             await tickets.update(tx, ticket.id, has_asked=False)
             await inboxes.wake(services, tx, ticket.id, Priority.FOLLOW_UP)
+        case ApprovalKind.HOST | ApprovalKind.REPEAT:
+            await leaves.answered(services, tx, approval, is_granted=True)
         case ApprovalKind.PASS:
             request = await triggers.get(tx, action["trigger"])
-            if request.text != triggers.ERASED and ticket.repo in services.repos:
+            if await computers.is_deaf_to(services, tx, ticket, request):
+                await _drop(services, tx, approval, "", Stage.STOPPED)
+            elif request.text != triggers.ERASED and ticket.repo in services.repos:
                 await passing.carry_out(services, tx, ticket, request, action["text"], action["evidence"])
 
 
@@ -133,6 +143,8 @@ async def _drop(services: Services, tx: Transaction, approval: Approval, reason:
                 text = "I have an answer, but no approval to post it here."
                 place = await triggers.get(tx, approval.action["place"])
                 await speech.say(services, tx, place, text, pays=pays, mark=Mark.FAILED)
+        case ApprovalKind.HOST | ApprovalKind.REPEAT:
+            await leaves.answered(services, tx, approval, is_granted=False)
         case ApprovalKind.PASS:
             request = await triggers.get(tx, approval.action["trigger"])
             await debts.forgive(tx, [request.id])

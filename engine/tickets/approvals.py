@@ -7,7 +7,7 @@ from typing import Any
 
 from engine.domain.audience import Audience
 from engine.domain.markdown import inert
-from engine.domain.work import Approval, ApprovalKind, ApprovalState, Ticket
+from engine.domain.work import LEAVES, Approval, ApprovalKind, ApprovalState, Ticket
 from engine.services import Services
 from engine.store import effects, results
 from engine.store.database import Reader, Transaction
@@ -28,6 +28,9 @@ class Question:
 
 
 async def ask_requester(services: Services, tx: Transaction, ticket: Ticket, question: Question) -> None:
+    if ticket.owner:  # What it has from their computer is for them alone to see and to judge.
+        await ask(services, tx, ticket, question, [ticket.owner], [services.chat.top_level(ticket.owner)], None)
+        return
     mandate, origin = await mandates.at_home(tx, ticket)
     admins, is_private = services.policy.admins, ticket.audience.is_private
     is_reachable = origin.is_by_listed_person and services.is_chat(origin.key)
@@ -94,7 +97,7 @@ async def withdraw(
     services: Services,
     tx: Transaction,
     ticket_id: int,
-    kinds: Collection[ApprovalKind] = (ApprovalKind.PUBLISH, ApprovalKind.PLAN),
+    kinds: Collection[ApprovalKind] = (ApprovalKind.PUBLISH, ApprovalKind.PLAN, *LEAVES),
 ) -> list[Approval]:
     withdrawn = [approval for approval in await results.open_approvals(tx, ticket_id) if approval.kind in kinds]
     for approval in withdrawn:

@@ -31,7 +31,8 @@ async def keep_sweeping(services: Services) -> None:
 
 async def expire(services: Services, tx: Transaction, ticket: Ticket) -> None:
     """An open pull request waits as long as it must, and an Approval has its own time."""
-    is_waiting = ticket.has_open_pull or ticket.stage is Stage.WAITING or await results.open_approvals(tx, ticket.id)
+    has_own_time = ticket.stage is Stage.WAITING and not ticket.awaits_machine
+    is_waiting = ticket.has_open_pull or has_own_time or await results.open_approvals(tx, ticket.id)
     if is_waiting and ticket.stage not in RUNNABLE:
         return
     await life.cut_short(services, tx, ticket.id, Stage.EXPIRED, status=f"Expired. Before that: {ticket.status}")

@@ -7,7 +7,7 @@ from engine.domain.work import PULL_ENDED, RUNNABLE, Outcome, Priority, Report, 
 from engine.services import Services
 from engine.store import agents, debts, subscriptions, tickets, triggers
 from engine.store.database import Transaction
-from engine.tickets import approvals, inboxes, mandates, reports, stages
+from engine.tickets import approvals, computers, inboxes, mandates, reports, stages
 
 
 async def accept(
@@ -31,6 +31,7 @@ async def attach(
         notice = f"This follows t{ticket.id}, whose pull request {ticket.pull_url} is {ticket.stage}. You can read it."
         await inboxes.add_context(tx, successor, notice=notice)
         return successor
+    await computers.check_heard(services, tx, ticket, trigger)
     await _hand_over(services, tx, ticket, trigger, Outcome.ATTACHED)
     if trigger.is_request:
         mandate = await tickets.mandate(tx, ticket.id)

@@ -72,6 +72,7 @@ async def reasons_to_ask(reader: Reader, ticket: Ticket, closed_reads: int, is_p
     """Why a person must see the exact words before they go to the Ticket's repository."""
     conditions = {
         "it comes from a private conversation": await is_overheard_in_private(reader, ticket),
+        "this work has been on your computer": ticket.owner is not None,
         "the repository is public and the conversation is not": is_public and closed_reads > ticket.cleared_reads,
     }
     return [reason for reason, holds in conditions.items() if holds]

@@ -37,7 +37,7 @@ async def move(services: Services, tx: Transaction, ticket_id: int, stage: Stage
         raise ValueError(f"t{ticket_id} cannot go from {current} to {stage}")
     if stage not in (*RUNNABLE, Stage.WAITING):
         values["submission_id"] = None
-    await _set(tx, ticket_id, stage, **values)
+    await _set(tx, ticket_id, stage, **{"awaits_machine": False} | values)
     if RUNNABLE & {current, stage}:
         fill_slots(services, tx)
 

@@ -50,6 +50,17 @@ async def as_save(mirror: Mirror, head: str, base: str) -> Save:
     return Save(head, await mirror.pack(head, base), await mirror.diff(base, head))
 
 
+async def save_if_changed(mirror: Mirror, ticket: Ticket, tree: str, start: str) -> Save | None:
+    assert ticket.base is not None
+    if tree == await mirror.tree(start):
+        return None
+    return await as_save(mirror, await work_so_far(mirror, tree, ticket.base, ticket.tip), ticket.base)
+
+
+async def usual_base(services: Services, repo: str) -> str:
+    return services.repos[repo].base or (await services.forge.repository(repo)).default_branch
+
+
 async def look(services: Services, ticket: Ticket, branch: str) -> tuple[str | None, str | None]:
     """What the branch holds on the Forge, and the newest of its commits that the Ticket's files include."""
     async with services.database.read() as reader:
@@ -85,7 +96,7 @@ class CatchUp:
             newest = await self._fetch_base(pull, is_published=before.pull_number is not None)
             self._ticket = replace(self._ticket, base=before.base or newest)
         async with self._run.database.read() as reader:
-            save = await results.save(reader, before.id)
+            save = await results.save(reader, before.id, with_interim=False)
         if save and not await mirror.has(save.head):
             await mirror.take(save.pack)
         self._work = save.head if save else None
@@ -101,7 +112,7 @@ class CatchUp:
         assert base is not None
         subject, trusted = None, base
         if before.subject_pull:
-            trusted = await self._fetch(await self._usual_base())
+            trusted = await self._fetch(await usual_base(self._services, self._ticket.repo))
         if pull:
             subject = Subject(pull, await mirror.merge_base(base, await self._fetch(pull.base)) or base)
             if before.base not in (None, base):
@@ -114,10 +125,6 @@ class CatchUp:
         is_orphaned = before.subject_pull is not None and not pull and not may_move and not is_published
         is_behind = is_orphaned or (bool(remote) and remote != self._ticket.tip)
         return Position(self._ticket, self._work or base, trusted, subject, is_behind)
-
-    async def _usual_base(self) -> str:
-        repo = self._ticket.repo
-        return self._services.repos[repo].base or (await self._services.forge.repository(repo)).default_branch
 
     async def _fetch(self, branch: str) -> str:
         if not (newest := await self._mirror.fetch_if_any(branch)):
@@ -134,7 +141,7 @@ class CatchUp:
         elif ticket.base_branch and (is_published or not ticket.subject_pull):
             branch = ticket.base_branch
         else:
-            branch = await self._usual_base()
+            branch = await usual_base(self._services, self._ticket.repo)
         self._ticket = replace(ticket, base_branch=branch)
         return await self._fetch(branch)
 

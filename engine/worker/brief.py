@@ -6,13 +6,15 @@ from collections.abc import Collection
 from engine.agent import prompts
 from engine.agent.cards import Cards
 from engine.domain.audience import PUBLIC
-from engine.domain.work import Mandate, Ticket
+from engine.domain.work import Ticket
 from engine.memory import facts
 from engine.proof.commands import how_to_test
 from engine.store import memories
 from engine.store.database import Reader
+from engine.worker import skills
 from engine.worker.branch import Subject
-from engine.workspace.workspaces import Checkout
+from engine.workspace import stored_elsewhere
+from engine.workspace.checkouts import Checkout
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _INSTRUCTION_CHARACTERS = 12_000
@@ -21,7 +23,7 @@ _FACTS, _FACT_CHARACTERS = 60, 8000
 
 
 async def write_brief(
-    reader: Reader, cards: Cards, ticket: Ticket, mandate: Mandate, checkout: Checkout, subject: Subject | None
+    reader: Reader, cards: Cards, ticket: Ticket, reach: list[str], checkout: Checkout, subject: Subject | None
 ) -> list[str]:
     path = next((name for name in _INSTRUCTION_FILES if name in checkout.trusted_files), None)
     instructions = await checkout.mirror.read(checkout.trusted_files[path]) if path else ""
@@ -36,10 +38,14 @@ async def write_brief(
         base=checkout.base,
         tests=how_to_test(checkout.repo),
         setup=checkout.repo.setup,
-        hosts=mandate.hosts,
+        reach=[*reach, *filter(None, [await stored_elsewhere.describe(checkout)])],
         files=overview(checkout.files),
     )
-    parts = [brief, *[f"The repository's {path}:\n{instructions}"] * bool(instructions)]
+    parts = [
+        brief,
+        *[f"The repository's {path}:\n{instructions}"] * bool(instructions),
+        *await skills.listing(checkout),
+    ]
     return [*map(cards.services.redact, parts), *await _remembered(reader, cards, ticket.repo)]
 
 
@@ -55,10 +61,12 @@ async def _remembered(reader: Reader, cards: Cards, repo: str) -> list[str]:
 def overview(paths: Collection[str]) -> str:
     """The tree, to the greatest depth that keeps it short."""
     for depth in (99, 4, 3, 2, 1):
-        entries = Counter(
-            "/".join(parts[:depth]) + "/" * (len(parts) > depth) for parts in (path.split("/") for path in paths)
-        )
-        if len(entries) <= _LISTED:
+        entries = Counter[str]()
+        for parts in (path.split("/", depth) for path in paths):
+            entries["/".join(parts[:depth]) + "/" * (len(parts) > depth)] += 1
+            if len(entries) > _LISTED and depth > 1:
+                break
+        else:
             break
     names = [f"{name} ({count})" if name.endswith("/") else name for name, count in entries.items()]
     return ", ".join(names[:_LISTED]) + (f", and {len(names) - _LISTED} more" if len(names) > _LISTED else "")

@@ -11,6 +11,7 @@ from engine.services import Services
 from engine.store import agents, debts, results, tickets, triggers
 from engine.store.agents import Item
 from engine.store.database import Reader
+from engine.tickets.computers import is_unheard
 
 _CONTEXT_AT_ONCE = 12
 _CONTEXT_CHARACTERS = 1500
@@ -45,7 +46,7 @@ async def describe(
     if skipped := context[:-_CONTEXT_AT_ONCE]:
         parts.append(f"{len(skipped)} older messages in your threads are left out here.")
     for trigger in found.values():
-        if trigger.id in skipped or not cards.viewer.reads(trigger.audience):
+        if trigger.id in skipped or not cards.viewer.reads(trigger.audience) or is_unheard(cards.heard, trigger):
             continue
         if trigger.is_by_stranger and trigger.id != mandate.trigger_id:
             parts.append(f"Someone who may not request work has raised the same matter, in m{trigger.id}.")

@@ -10,7 +10,7 @@ from engine.store import subscriptions, triggers
 from engine.tickets import history, inboxes
 from engine.worker.branch import Subject
 from engine.worker.endings import LineComment
-from engine.workspace.workspaces import Checkout
+from engine.workspace.checkouts import Checkout
 
 _HUNK = re.compile(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 

@@ -1,31 +1,25 @@
 """One run of a Worker: from a queued Ticket to an open sandbox, and what happens when something breaks."""
 
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
 import structlog
 
 from engine.agent.transcript import Transcript
 from engine.domain.errors import Refused, StoreDown, Unavailable
-from engine.domain.machine import Sandbox
-from engine.domain.network import Network
+from engine.domain.machine import LOCAL, Offline
 from engine.domain.retries import backoff
 from engine.domain.work import RUNNABLE, Mandate, Stage, Ticket
 from engine.runtime import Fenced, Run
 from engine.services import Services
 from engine.store import agents, debts, tickets
-from engine.tickets import care, claims, expiry, life, mandates, pauses, speech, stages
-from engine.worker import reviewing
-from engine.worker.branch import CatchUp, Position
+from engine.tickets import care, claims, expiry, life, mandates, pauses, speech, stages, waiting
+from engine.worker import placing, reviewing
+from engine.worker.branch import CatchUp
+from engine.worker.reach import Reach
 from engine.worker.worker import Worker
-from engine.workspace.workspaces import Checkout, EnvironmentFailed, new_name
+from engine.workspace.checkouts import EnvironmentFailed
 
 log = structlog.get_logger()
-
-_FILES_AGAIN = "`read` a message to get its attached files again."
-_REOPENED = f"Your sandbox was restarted. /workspace is as you left it; jobs and /tmp are gone. {_FILES_AGAIN}"
-_REBUILT = f"You have a new sandbox with your last changes; jobs, /tmp and ignored files are gone. {_FILES_AGAIN}"
 
 
 async def work(services: Services, run: Run) -> None:
@@ -33,11 +27,30 @@ async def work(services: Services, run: Run) -> None:
         try:
             if await _work(services, run, *found):
                 return
+        except placing.Turned:
+            continue
         except (Fenced, StoreDown):
             raise
         except Exception as error:
-            await _handle(services, run, found[0], error)
-            return
+            if not await _has_lost_machine(services, run, error):
+                await _handle(services, run, found[0], error)
+                return
+
+
+async def _has_lost_machine(services: Services, run: Run, error: Exception) -> bool:
+    """Then it looks for its place again, which is no failure to report."""
+    if not isinstance(error, Unavailable) or isinstance(error, Offline) or not services.optional_workshop:
+        return False
+    async with run.database.read() as reader:
+        ticket = await tickets.get(reader, int(run.subject))
+    fleet = services.workspaces.fleet
+    is_placed = ticket.workspace or ticket.folder
+    return (
+        bool(is_placed)
+        and ticket.machine != LOCAL
+        and not fleet.is_online(ticket.machine)
+        and fleet.grace_left(ticket.machine) > 0
+    )
 
 
 async def _take_up(services: Services, run: Run) -> tuple[Ticket, Mandate] | None:
@@ -70,48 +83,35 @@ async def _work(services: Services, run: Run, ticket: Ticket, mandate: Mandate) 
     if mandate.is_silent and not ticket.pull_number:
         await pauses.check(services, ticket.repo)
         await claims.check_threads(services, ticket, mandate)
-    is_kept = ticket.workspace is not None and await services.workspaces.exists(ticket.workspace)
-    position = await CatchUp(services, run, ticket, mandate).position(may_move=not is_kept)
+    async with services.workspaces.turns[ticket.id]:
+        return await _work_in_sandbox(services, run, ticket, mandate)
+
+
+async def _work_in_sandbox(services: Services, run: Run, ticket: Ticket, mandate: Mandate) -> bool:
+    if ticket.workspace:
+        async with run.database.read() as reader:
+            ticket = await tickets.get(reader, ticket.id)  # It may just have been put away.
+    place = await placing.find(services, run, ticket)
+    position = await CatchUp(services, run, place.ticket, mandate).position(may_move=not place.is_kept)
     if position.subject:
         await reviewing.follow_subject(services, run, ticket, position.subject)
-    base = position.ticket.base
-    assert base is not None
-    checkout = await services.workspaces.prepare(ticket.repo, services.repos[ticket.repo], base, position.trusted)
-    transcript = await Transcript.load(run)
-    async with _sandbox(services, run, position, mandate, checkout, is_kept) as sandbox:
-        notices = [_REOPENED if is_kept else _REBUILT] if transcript.messages else []
-        return await Worker(services, transcript, position, mandate, checkout, sandbox, notices).work()
-
-
-@asynccontextmanager
-async def _sandbox(
-    services: Services, run: Run, position: Position, mandate: Mandate, checkout: Checkout, is_kept: bool
-) -> AsyncIterator[Sandbox]:
-    ticket, workspaces, network = position.ticket, services.workspaces, Network(hosts=tuple(mandate.hosts))
-    name = ticket.workspace if ticket.workspace and is_kept else new_name(f"t{ticket.id}")
-    try:
-        if is_kept:
-            async with workspaces.open(name, network=network) as sandbox:
-                yield sandbox
-            return
-        async with workspaces.create(name, checkout, position.start, mandate.branch, network) as sandbox:
-            async with run.write() as tx:
-                await tickets.update(tx, ticket.id, workspace=name)
-            yield sandbox
-    finally:
-        async with run.database.read() as reader:
-            is_needed = (await tickets.get(reader, ticket.id)).workspace == name
-        if not is_needed:
-            await workspaces.remove(name)
+    transcript, reach = await Transcript.load(run), Reach(services, run, position.ticket, mandate)
+    checkout = await placing.check_out(services, place, position, has_begun=transcript.usage.steps > 0)
+    await reach.follow(mandate)
+    async with placing.sandbox(services, run, place, position, mandate, checkout, reach.network) as sandbox:
+        return await Worker(services, transcript, place, position, mandate, checkout, sandbox, reach).work()
 
 
 async def _handle(services: Services, run: Run, ticket: Ticket, error: Exception) -> None:
     if not isinstance(error, Unavailable | EnvironmentFailed | Refused):
         log.exception("A Worker's run failed", ticket=f"t{ticket.id}")
     async with run.write() as tx:
-        if (await tickets.get(tx, ticket.id)).stage is not Stage.WORKING:
+        if (ticket := await tickets.get(tx, ticket.id)).stage is not Stage.WORKING:
             return
         match error:
+            # One that has something on its way out must not look as if it waited for that.
+            case Offline() if not ticket.submission_id and not ticket.awaits_ci:
+                await waiting.wait_for_machine(services, tx, ticket)
             case Unavailable():
                 failures = await agents.count_failure(tx, run.key)
                 await stages.move(
@@ -120,8 +120,7 @@ async def _handle(services: Services, run: Run, ticket: Ticket, error: Exception
                 delay = backoff(failures, error.retry_after)
                 await agents.update(tx, run.key, not_before=time.time() + delay)
                 await services.runtime.wake_later(tx, run.key, delay)
-                waiting = await debts.requests_of(tx, ticket.id)
-                await speech.tell_of_outage(services, tx, error, failures, waiting)
+                await speech.tell_of_outage(services, tx, error, failures, await debts.requests_of(tx, ticket.id))
             case EnvironmentFailed():
                 await speech.tell_of_broken_environment(services, tx, str(error), error.output)
                 await life.fail(services, tx, ticket.id, f"{error} An admin has to mend that.", environment_failed=True)

@@ -4,11 +4,10 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from engine.agent import prompts
 from engine.agent.cards import Cards
-from engine.agent.jobs import Jobs
 from engine.agent.loop import OverBudget, converse
 from engine.agent.reading import Read, Reading
 from engine.agent.role import News
@@ -18,41 +17,33 @@ from engine.agent.transcript import Transcript
 from engine.domain.errors import Refused
 from engine.domain.machine import Sandbox
 from engine.domain.model import Message
-from engine.domain.network import Network
 from engine.domain.work import Mandate
 from engine.memory import erasure
+from engine.proof.commands import how_to_test
 from engine.services import Services
 from engine.store import agents, results, tickets, triggers
 from engine.store.agents import Item, Usage
-from engine.tickets import history
+from engine.tickets import computers, history
 from engine.worker import branch, endings, news
 from engine.worker.attachments import Attachments
 from engine.worker.branch import Position
 from engine.worker.brief import write_brief
 from engine.worker.concluding import Concluder
 from engine.worker.endings import Ending, Statement
-from engine.worker.files import EditFile, Files, ReadFile, WriteFile
+from engine.worker.hands import Hands
+from engine.worker.helpers import Crew, Delegate
+from engine.worker.moving import ListMachines, Move, Mover, RunOutside, whereabouts
+from engine.worker.placing import Place
+from engine.worker.reach import Reach, RequestHost
+from engine.worker.saving import Saver
 from engine.worker.submitting import Behind, GiveUp, Ready, Submit, Submitter
 from engine.worker.talk import Answer, Follow, Halt, HandBack, Remember, Talk
-from engine.workspace.workspaces import Checkout, EnvironmentFailed
+from engine.workspace.checkouts import Checkout, EnvironmentFailed
 
 _POLL_SECONDS = 5
 _WARN_AT_STEPS_LEFT = 8
 _JOB_RESULTS = 12_000
 _NOT_ENDED = "Nobody sees plain text, and nothing has been submitted. Go on with a tool, or end with submit or report."
-
-
-class Bash(BaseModel):
-    """Run a command in /workspace, in a new shell with no input. If it takes over 5 seconds it goes on as a
-    job, and its result comes later."""
-
-    command: str = Field(max_length=30_000, pattern=r"^[^\x00]*$")
-
-
-class StopJob(BaseModel):
-    """Kill a job with its children, and get its output."""
-
-    job: str
 
 
 class UpdateBase(BaseModel):
@@ -68,44 +59,56 @@ class Worker:
         self,
         services: Services,
         transcript: Transcript,
+        place: Place,
         position: Position,
         mandate: Mandate,
         checkout: Checkout,
         sandbox: Sandbox,
-        notices: list[str],
+        reach: Reach,
     ) -> None:
         self._services = services
         self._transcript = transcript
-        self._run = transcript.run
+        self._run = run = transcript.run
         self._position = position
         self._ticket = position.ticket
         self._mandate = mandate
         self._checkout = checkout
         self._sandbox = sandbox
-        self._notices = notices
-        self._cards = Cards(services, self._ticket.audience)
-        # Numbered from the step count, so that a job's name is not one from before a restart.
-        self._jobs = Jobs(sandbox, services.limits.command_seconds, self._run.woken, transcript.usage.steps + 1)
+        self._reach = reach
+        self._computer = place.computer
+        self._notices = [place.notice, *whereabouts(self._ticket)] if transcript.messages else []
+        self._cards = Cards(services, self._ticket.audience, self._ticket.id)
+        self._saver = Saver(run, checkout, sandbox, position)
+        self._hands = self._new_hands(run.woken)
+        self._jobs = self._hands.jobs
+        self._mover = Mover(services, run, position, checkout, sandbox, self._saver, self._jobs)
         self._shown: set[int] = set()
         self._unheard_text: str | None = None
-        self._is_waiting = self._is_done = False
+        self._ending: Ending | None = None
+        self._is_waiting = self._is_done = self._was_warned = False
         self._is_behind = position.is_behind
         self._prompt = prompts.render(__file__, "worker.md")
-        self._files = files = Files(sandbox)
-        self._attachments = Attachments(services, self._run, files)
-        talking, submitter = (
-            Talk(services, self._run, self._attachments),
-            Submitter(services, checkout, sandbox, position, Network(hosts=mandate.hosts)),
+        self._attachments = Attachments(services, run, self._hands.files)
+        self._talk = Talk(services, run, self._attachments)
+        submitter = Submitter(services, checkout, sandbox, position, reach.for_proof)
+        self._concluder = Concluder(services, run, checkout, position.subject, submitter, self._talk, self._attachments)
+        self.tools: list[Tool[Any]] = []
+
+    def _new_hands(self, woken: asyncio.Event) -> Hands:
+        # Numbered from the step count, so that a job's name is not one from before a restart.
+        seconds, first_job = self._services.limits.command_seconds, self._transcript.usage.steps + 1
+        return Hands(self._sandbox, seconds, woken, first_job, self._saver.note_change)
+
+    async def _take_up_tools(self) -> None:
+        services, talking = self._services, self._talk
+        remote, missing = await self._reach.tools()
+        self._notices += missing
+        about = "\n".join([how_to_test(self._checkout.repo), *self._surroundings()])
+        crew = Crew(
+            services, self._ticket, self._transcript, self._jobs, lambda: self.ceiling, self._new_hands, remote, about
         )
-        self._concluder = Concluder(
-            services, self._run, checkout, position.subject, submitter, talking, self._attachments
-        )
-        self.tools: list[Tool[Any]] = [
-            Tool("bash", Bash, lambda arguments: self._jobs.start(arguments.command)),
-            Tool("stop_job", StopJob, lambda arguments: self._jobs.stop(arguments.job)),
-            Tool("read_file", ReadFile, files.read),
-            Tool("write_file", WriteFile, files.write),
-            Tool("edit_file", EditFile, files.edit),
+        self.tools = [
+            *self._hands.tools,
             Tool("read", Read, self._read),
             Tool("search", Search, self._search),
             Tool("remember", Remember, talking.remember),
@@ -114,9 +117,19 @@ class Worker:
             Tool("follow", Follow, talking.follow, rank=-1),
             Tool("halt", Halt, talking.halt, rank=-1),
             Tool("update_base", UpdateBase, self._update_base),
+            Tool("delegate", Delegate, crew.delegate),
+            Tool("request_host", RequestHost, self._reach.request_host),
             Tool("submit", Submit, self._submit),
             Tool("report", Statement, self._report),
+            *remote,
         ]
+        if services.workspaces.fleet.settings.url:
+            self.tools += [Tool("machines", ListMachines, self._mover.list), Tool("move", Move, self._move, rank=1)]
+        if self._computer:
+            self.tools.append(Tool("run_outside", RunOutside, self._run_outside))
+
+    def _surroundings(self) -> list[str]:
+        return [*self._reach.describe(), *whereabouts(self._position.ticket)]
 
     @property
     def system_prompt(self) -> str:
@@ -128,6 +141,10 @@ class Worker:
 
     async def work(self) -> bool:
         """False if it has saved its files in order to go on with newer commits."""
+        await self._take_up_tools()
+        if self._ticket.owner:
+            async with self._run.database.read() as reader:
+                self._cards.heard = await computers.heard_by(self._services, reader, self._ticket)
         try:
             while not self._is_done:
                 await self._converse()
@@ -135,7 +152,7 @@ class Worker:
             await self._end(None, despite_news=True)
             raise
         finally:
-            await self._jobs.close()
+            await asyncio.gather(self._jobs.close(), self._saver.stop())
         return not self._is_behind
 
     async def _converse(self) -> None:
@@ -162,7 +179,7 @@ class Worker:
             ticket, parts = await tickets.get(reader, self._ticket.id), []
             if with_brief:
                 parts += await write_brief(
-                    reader, self._cards, ticket, self._mandate, self._checkout, self._position.subject
+                    reader, self._cards, ticket, self._surroundings(), self._checkout, self._position.subject
                 )
             parts += (
                 await news.recap(reader, self._cards, ticket, self._mandate) if self._transcript.usage.steps else []
@@ -175,7 +192,7 @@ class Worker:
             return None
         while True:
             self._run.woken.clear()
-            self._notices += await self._cards.fit(self._jobs.take_results(), _JOB_RESULTS)
+            self._notices += await self._cards.fit(self._hands.take_results(), _JOB_RESULTS)
             async with self._run.database.read() as reader:
                 inbox = await agents.items(reader, self._run.key)
                 if inbox:
@@ -186,18 +203,32 @@ class Worker:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
                     await self._run.woken.wait()
-        if self._is_behind or (self._ticket.must_merge_base and not self._jobs.names):
+        if any(item.wakes for item in inbox) and self._transcript.messages:
+            await self._reach.follow(self._mandate)
+        if (
+            self._is_behind
+            or await self._has_lost_leave(inbox)
+            or (self._ticket.must_merge_base and not self._jobs.names)
+        ):
             await self._save_and_leave()
             return None
         parts, self._notices, self._is_waiting = self._notices, [], False
-        parts += await self._describe(inbox)
+        parts += [*self._reach.take_refusals(), *await self._describe(inbox)]
         if not self._transcript.messages or any(item.notice == erasure.REWOUND for item in inbox):
             parts[:0] = await self._recap(with_brief=not self._transcript.messages)
-        if self._mandate.max_steps - self._transcript.usage.steps == _WARN_AT_STEPS_LEFT:
-            parts.append(f"You have {_WARN_AT_STEPS_LEFT} steps left. Submit or report before they run out.")
-        images = tuple(self._files.images)
-        self._files.images.clear()
+        left = self._mandate.max_steps - self._transcript.usage.steps
+        if left <= _WARN_AT_STEPS_LEFT < self._services.limits.steps and not self._was_warned:
+            self._was_warned = True
+            parts.append(f"You have {left} steps left. Submit or report before they run out.")
+        images = self._hands.take_images()
         return News(parts or ["Here is what you looked at."] * bool(images), [item.id for item in inbox], images)
+
+    async def _has_lost_leave(self, inbox: list[Item]) -> bool:
+        """To be on a person's computer, because of what has just come."""
+        if not (inbox and self._computer and self._ticket.owner):
+            return False
+        async with self._run.database.read() as reader:
+            return bool(await computers.why_barred(self._services, reader, self._ticket, self._ticket.owner))
 
     async def _save_and_leave(self) -> None:
         self._is_behind = True
@@ -240,7 +271,22 @@ class Worker:
         self._is_behind = True
         return "If the base has moved, you are told next."
 
+    async def _move(self, arguments: Move) -> str:
+        self._ending = self._ending or self._concluder.take()
+        if self._ending or self._is_done:
+            raise Refused("not moved, because another call beside it has ended your turn here.")
+        moved = await self._mover.move(arguments)
+        self._is_done = self._is_behind = True
+        return moved
+
+    async def _run_outside(self, arguments: RunOutside) -> str:
+        assert self._computer and self._position.ticket.folder
+        outside = self._computer.outside(self._position.ticket.folder, arguments.reason)
+        return await self._jobs.start(arguments.command, outside)
+
     async def _submit(self, arguments: Submit) -> str:
+        if self._computer:
+            raise Refused("nothing is submitted from a person's computer. `move` to the team's machines, with `carry`.")
         try:
             return await self._concluder.submit(arguments, self._mandate)
         except Behind:
@@ -254,7 +300,7 @@ class Worker:
         return await self._concluder.report(arguments, self._mandate)
 
     async def settle(self, message: Message) -> None:
-        ending = self._concluder.take()
+        ending, self._ending = self._concluder.take() or self._ending, None
         if message.calls:
             self._unheard_text = None
         elif self._jobs.names:
@@ -271,29 +317,27 @@ class Worker:
     async def _end(self, ending: Ending | None, despite_news: bool = False) -> bool:
         """Save the files and store the ending, unless the files or the news have overtaken it. True if saved."""
         services, mirror, base = self._services, self._checkout.mirror, self._checkout.base
-        try:
-            tree = await services.workspaces.snapshot(self._sandbox, self._checkout, self._position.start)
-        except Refused:
-            tree = None
+        tree = await self._saver.last_tree()
         if isinstance(ending, Ready) and tree != ending.tree:
             changed = [change.path for change in await mirror.changes(ending.tree, tree)] if tree else []
             self._notices.append(
                 f"Files changed after submit ({', '.join(changed[:10])}), so it is void and nothing was published. "
                 "Stop any job that writes to the workspace, and submit again as your last call."
             )
+            self._saver.note_change()
             return False
         save = None
         if isinstance(ending, Ready):
             save = await branch.as_save(mirror, ending.head, base)
-        elif tree and tree != await mirror.tree(self._position.start):
-            save = await branch.as_save(mirror, await branch.work_so_far(mirror, tree, base, self._ticket.tip), base)
+        elif tree:
+            save = await self._saver.save_of(tree)
         async with self._run.write() as tx:
             if not despite_news and any(item.wakes for item in await agents.items(tx, self._run.key)):
                 self._notices.append("A message arrived before your turn ended. Read it, then submit or report again.")
+                self._saver.note_change()
                 return False
-            if save:
-                await results.add_save(tx, self._ticket.id, save)
             if tree:
+                await results.replace_interim_save(tx, self._ticket.id, save)
                 await tickets.update(tx, self._ticket.id, workspace=None)
             if ending:
                 await endings.store(services, tx, await tickets.get(tx, self._ticket.id), self._mandate, ending)

@@ -124,6 +124,10 @@ class Mirror:
         found = self._folder.exists() and await self._text("cat-file", "--batch-check", stdin=commit.encode())
         return bool(found) and not str(found).endswith("missing")
 
+    async def first_known(self, commits: Sequence[str]) -> str | None:
+        found = await self._text("cat-file", "--batch-check", stdin="\n".join(commits).encode())
+        return next((line.split()[0] for line in found.splitlines() if line.split()[1] == "commit"), None)
+
     async def commit(self, tree: str, parents: Sequence[str], message: str, sign: bool = False) -> str:
         arguments = [tree, *(part for parent in parents for part in ("-p", parent))]
         if not (sign and self._signing_key):

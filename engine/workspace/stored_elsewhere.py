@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from engine.domain.errors import Refused
 from engine.domain.machine import Sandbox
+from engine.workspace.checkouts import Checkout
 from engine.workspace.commands import run, script
 from engine.workspace.mirror import Change
-from engine.workspace.workspaces import Checkout
 
 _SUBMODULE = "160000"
 _NAMED = 10

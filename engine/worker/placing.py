@@ -1,0 +1,152 @@
+"""Where a Worker's run takes place: in the workspace that it left, in a new one, or in a person's folder."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+
+from engine.domain.errors import Refused
+from engine.domain.machine import LOCAL, Computer, Offline, Sandbox
+from engine.domain.network import Network
+from engine.domain.work import Mandate, Ticket
+from engine.runtime import Run
+from engine.services import Services
+from engine.store import agents, machines, results, tickets
+from engine.tickets import computers, waiting
+from engine.worker.branch import Position
+from engine.workspace.checkouts import Checkout
+from engine.workspace.names import new_name
+
+ANY_FOLDER = "*"
+"""Until a computer that was offline has said what it offers."""
+
+_FILES_AGAIN = "`read` a message to get its attached files again."
+_REOPENED = f"Your sandbox was restarted. /workspace is as you left it; jobs and /tmp are gone. {_FILES_AGAIN}"
+_REBUILT = f"You have a new sandbox with your last changes; jobs, /tmp and ignored files are gone. {_FILES_AGAIN}"
+_LOST = (
+    "The Machine with your workspace was lost. You go on from your last save, which may lack your latest changes: "
+    "look at the files before you rely on them."
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    ticket: Ticket
+    computer: Computer | None = None
+    is_kept: bool = False
+    """Its workspace is still there."""
+
+    @property
+    def notice(self) -> str:
+        return _REOPENED if self.is_kept or self.computer else _REBUILT
+
+
+async def find(services: Services, run: Run, ticket: Ticket) -> Place:
+    """Raises `Offline` if it has to wait."""
+    fleet, repo = services.workspaces.fleet, services.repos[ticket.repo]
+    if ticket.folder:
+        try:
+            return await _on_computer(services, run, ticket)
+        except Refused as refusal:
+            ticket = await _give_up_place(run, ticket, f"You are not on {ticket.machine}: {refusal}.")
+    if ticket.workspace and await _may_come_back(run, ticket):
+        await fleet.until(lambda: ticket.machine in fleet.pool, fleet.grace_left(ticket.machine))
+    await fleet.until(lambda: fleet.open_to(repo), fleet.grace_left(ticket.machine))
+    if not fleet.open_to(repo):
+        raise Offline(f"No Machine that may hold {ticket.repo} is connected.")
+    if not ticket.workspace:
+        return Place(ticket)
+    if ticket.machine in fleet.open_to(repo) and ticket.workspace in await fleet.machine(ticket.machine).workspaces():
+        return Place(ticket, is_kept=True)
+    return Place(await _give_up_place(run, ticket, _LOST))
+
+
+async def _may_come_back(run: Run, ticket: Ticket) -> bool:
+    if ticket.machine == LOCAL:
+        return False
+    async with run.database.read() as reader:
+        return any(found.name == ticket.machine for found in await machines.listing(reader))
+
+
+async def _on_computer(services: Services, run: Run, ticket: Ticket) -> Place:
+    fleet = services.workspaces.fleet
+    assert ticket.owner is not None
+    async with run.database.read() as reader:
+        if not await waiting.still_has_computer(reader, ticket):
+            raise Refused("it has been unpaired")
+        if reason := await computers.why_barred(services, reader, ticket, ticket.owner):
+            raise Refused(reason)
+    await fleet.until(lambda: ticket.machine in fleet.computers, fleet.grace_left(ticket.machine))
+    member, computer = fleet.computers.get(ticket.machine, (None, None))
+    if not member or not computer or member.owner != ticket.owner:
+        raise Offline(f"The computer {ticket.machine} is not connected.")
+    if ticket.folder == ANY_FOLDER and len(computer.folders) == 1:
+        ticket = replace(ticket, folder=next(iter(computer.folders)))
+        async with run.write() as tx:
+            await tickets.update(tx, ticket.id, folder=ticket.folder)
+    if ticket.folder not in computer.folders:
+        raise Refused(f"it offers only the folders {', '.join(computer.folders)}. Name one of them")
+    return Place(ticket, computer)
+
+
+async def _give_up_place(run: Run, ticket: Ticket, notice: str) -> Ticket:
+    async with run.write() as tx:
+        await tickets.update(tx, ticket.id, folder=None, workspace=None)
+        await results.make_saves_last(tx, ticket.id)
+        await agents.put(tx, run.key, notice=notice)
+    return replace(ticket, folder=None, workspace=None)
+
+
+async def check_out(services: Services, place: Place, position: Position, has_begun: bool) -> Checkout:
+    ticket, workspaces = position.ticket, services.workspaces
+    repo = services.repos[ticket.repo]
+    assert ticket.base is not None
+    checkout = await workspaces.describe(ticket.repo, repo, ticket.base, position.trusted)
+    if place.computer:
+        return checkout
+    allowed = workspaces.fleet.open_to(repo)
+    # It stays where it was, or has chosen to go.
+    stays = place.is_kept or (has_begun and ticket.machine in allowed)
+    return await workspaces.place(checkout, [ticket.machine] if stays else allowed)
+
+
+@asynccontextmanager
+async def sandbox(
+    services: Services,
+    run: Run,
+    place: Place,
+    position: Position,
+    mandate: Mandate,
+    checkout: Checkout,
+    network: Network,
+) -> AsyncIterator[Sandbox]:
+    ticket, workspaces = position.ticket, services.workspaces
+    if place.computer and ticket.folder:
+        try:
+            visit = await place.computer.open(ticket.folder, network=network)
+        except Refused as refusal:
+            await _give_up_place(run, ticket, f"You are not on {ticket.machine}, which refused: {refusal}")
+            raise Turned from refusal
+        try:
+            yield visit
+        finally:
+            await visit.close()
+        return
+    name = ticket.workspace or new_name(f"t{ticket.id}")
+    try:
+        if place.is_kept:
+            async with workspaces.open(checkout.machine, name, checkout.repo.image, network) as kept:
+                yield kept
+            return
+        async with workspaces.create(name, checkout, position.start, mandate.branch, network) as made:
+            async with run.write() as tx:
+                await tickets.update(tx, ticket.id, workspace=name, machine=checkout.machine)
+            yield made
+    finally:
+        async with run.database.read() as reader:
+            is_needed = (await tickets.get(reader, ticket.id)).workspace == name
+        if not is_needed:
+            await workspaces.remove(checkout.machine, name)
+
+
+class Turned(Exception):
+    """A computer has turned the Worker away, so it begins again in the pool."""
