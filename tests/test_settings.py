@@ -3,9 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from bot.settings import BadSettings, load_config, load_environment
+from bot.settings import BadSettings, load_config, load_environment, service_keys
 
 EXAMPLE = (Path(__file__).parent.parent / "hushfix.example.toml").read_text()
+
+
+ORDERS = '[services.orders]\nurl = "https://orders.test/v1"\n'
 
 
 @pytest.fixture
@@ -56,12 +59,48 @@ def test_the_example_is_whole_however_an_editor_saves_it(load):
         ("[repos", '[git]\nbranch_prefix = "a..b/"\n[repos', "git.branch_prefix: must be letters"),
         ("[repos", '[git]\nemail = "nobody"\n[repos', "git.email: must be a mail address"),
         ("[repos", '[sandbox]\npackage_index = "https://u:hunter2@e.com"\n[repos', "must hold no user, password"),
+        ("setup =", 'allow_hosts = ["https://a.test"]\nsetup =', "allow_hosts: 'https://a.test' is not name"),
     ],
 )
 def test_a_mistake_names_itself(load, old, new, message):
     with pytest.raises(BadSettings) as raised:
         load(EXAMPLE.replace(old, new, 1))
     assert message in str(raised.value) and "hunter2" not in str(raised.value)
+
+
+def test_a_mistake_in_a_service_names_itself(load):
+    mcp, npm = f'{ORDERS}kind = "mcp"\n', f'{ORDERS}kind = "npm"\n'
+    for addition, message in [
+        (f'services = ["order"]\n{ORDERS}', "services: order is not under [services]. Did you mean orders?"),
+        (f'setup_services = ["orders"]\n{mcp}tools = ["a"]', "orders is an MCP server"),
+        (f'services = ["orders", "b"]\n{npm}{npm.replace("orders]", "b]")}', "would each be the npm registry"),
+        (ORDERS.replace("orders]", "Or_ders]"), "services.Or_ders: a service's name is"),
+        (ORDERS.replace("//", "//u:hunter2@"), "services.orders.url: must be an http:// or https:// URL"),
+        (f'{ORDERS}key = "hunter2"', "no key belongs in this file"),
+        (f'{ORDERS}key_variable = "hunter2"', "not the key itself"),
+        (f'{ORDERS}header = "X-Key"', "key_variable is required"),
+        (f'{ORDERS}write = ["/orders"]', "services.orders.write: '/orders' is not a method and a path"),
+        (f'{ORDERS}reads = ["GET /"]', "Did you mean read?"),
+        (f'{ORDERS}tools = ["a"]', "tools is only for the kind mcp"),
+        (mcp, "list the tools"),
+        ('[services.files]\nkind = "mcp"\ncommand = "serve-files"', "would run on the host"),
+    ]:
+        with pytest.raises(BadSettings) as raised:
+            load(f"{EXAMPLE}\n{addition}")
+        assert message in str(raised.value) and "hunter2" not in str(raised.value)
+
+
+def test_a_services_key_comes_from_the_variable_that_it_names(load, tmp_path, monkeypatch):
+    config = load(f'{EXAMPLE}\n{ORDERS}key_variable = "ORDERS_KEY"\n{ORDERS.replace("orders]", "open]")}')
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", {})
+    with pytest.raises(BadSettings, match=r"ORDERS_KEY: the key of services\.orders"):
+        service_keys(config)
+    Path(".env").write_text("ORDERS_KEY='from-the-file '")
+    assert service_keys(config) == {"orders": "from-the-file"}
+    os.environ["ORDERS_KEY"] = "short"
+    with pytest.raises(BadSettings, match="8 or more"):
+        service_keys(config)
 
 
 def test_dot_env_as_people_write_it(tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 """Which names and addresses a sandbox may reach. Pure functions."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Network, ip_address
@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
 from engine.domain.network import Network
+from integrations.services.settings import DOMAIN
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 HOST_AND_PORT = re.compile(
@@ -64,27 +65,48 @@ def is_public(text: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Reach:
-    """One sandbox's Network, with the hosts that the operator named for `setup`."""
+    """One sandbox's Network, with the hosts that the operator named."""
 
     network: Network
-    named: tuple[Endpoint, ...] = ()
+    for_setup: tuple[Endpoint, ...] = ()
+    private_hosts: tuple[Endpoint, ...] = ()
+
+    @property
+    def _named(self) -> tuple[Endpoint, ...]:
+        return self.for_setup if self.network.setup else self.private_hosts
+
+    def _allowed(self) -> Iterator[Endpoint]:
+        for host in tuple(self.network.hosts):
+            with suppress(ValueError):
+                yield Endpoint.parse(host)
+
+    def means_the_host(self, own_name: str) -> bool:
+        """Whether a name such as localhost leads through the proxy, and no longer to the sandbox itself."""
+        named = [endpoint for endpoint in self._named if endpoint.host == own_name]
+        allowed = named if self.network.setup else list(self._allowed())
+        return any(one.covers(other) or other.covers(one) for one in named for other in allowed)
 
     def name_refusal(self, target: Endpoint) -> str | None:
         """Asked before the name is resolved, since a lookup itself carries data out."""
-        if self.network.setup:
+        is_allowed = any(allowed.covers(target) for allowed in self._allowed())
+        if target.host.endswith(DOMAIN) and not is_allowed and not self._is_named(target):
+            return self._no_such_service(target.host.removesuffix(DOMAIN))
+        if is_allowed or self.network.setup:
             return None
-        for host in self.network.hosts:
-            with suppress(ValueError):
-                if Endpoint.parse(host).covers(target):
-                    return None
+        if self.means_the_host(target.host):
+            return f"This sandbox may not reach {target} on the host. Its own servers are at 0.0.0.0."
         return f"This sandbox may not reach {target}. An admin can add it to the repository's allow_hosts."
 
     def address_refusal(self, target: Endpoint, addresses: Iterable[str]) -> str | None:
-        if self.network.setup and any(named.covers(target) for named in self.named):
+        if self._is_named(target) or all(map(is_public, addresses)):
             return None
-        if all(map(is_public, addresses)):
-            return None
-        return (
-            f"{target} has a private address. Only setup may reach one, "
-            "and only if private_hosts under [sandbox] names it."
-        )
+        return f"{target} has a private address. The operator can name it in private_hosts under [sandbox]."
+
+    def _is_named(self, target: Endpoint) -> bool:
+        return any(named.covers(target) for named in self._named)
+
+    def _no_such_service(self, name: str) -> str:
+        if name in self.network.services:
+            return f"{name} is an MCP server, which no sandbox can reach. Call its tools instead."
+        setting = "setup_services" if self.network.setup else "services"
+        return f"This sandbox has no service {name}. An admin can add it to the repository's {setting}."

@@ -10,17 +10,21 @@ from urllib.parse import urlsplit
 
 import structlog
 
-from engine.domain.errors import Unavailable
+from engine.domain.errors import Refused, StoreDown, Unavailable
 from integrations.machines.addresses import Endpoint, Reach
 from integrations.machines.channel import Channel
 from integrations.machines.supervisor.frames import CHUNK
+from integrations.services import Directory
+from integrations.services.settings import DOMAIN
 
 log = structlog.get_logger()
 
 Read = Callable[[], Awaitable[bytes]]
 
 BLANK_LINE = b"\r\n\r\n"
+ESTABLISHED = b"HTTP/1.1 200 Connection established" + BLANK_LINE
 LONGEST_HEAD = 2**16
+LONGEST_PHRASE = 500
 CONNECT_SECONDS = 10
 REQUEST_LINE = re.compile(rb"([A-Z-]+) ([!-~]+) (HTTP/1\.[01])")
 NOT_FORWARDED = (b"connection:", b"keep-alive:", b"proxy-", b"host:")
@@ -29,10 +33,11 @@ NOT_FORWARDED = (b"connection:", b"keep-alive:", b"proxy-", b"host:")
 class Rejection(Exception):
     def __init__(self, status: int, text: str) -> None:
         # For CONNECT, clients show the reason phrase and drop the body, so the text is in both.
+        phrase, body = re.sub(r"[^ -~]", " ", text)[:LONGEST_PHRASE], f"{text}\n".encode(errors="replace")
         self.response = (
-            f"HTTP/1.1 {status} {text}\r\nContent-Type: text/plain\r\nContent-Length: {len(text) + 1}\r\n"
-            f"Connection: close\r\n\r\n{text}\n"
-        ).encode()
+            f"HTTP/1.1 {status} {phrase}\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: {len(body)}\r\n"
+            "Connection: close\r\n\r\n"
+        ).encode() + body
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +48,39 @@ class Request:
     """The first bytes for the server."""
 
 
-async def serve(client: Channel, reach: Reach) -> None:
+async def serve(client: Channel, reach: Reach, services: Directory) -> None:
     try:
         request = await read_request(client)
-        reader, writer = await connect(request.target, reach)
+        name = request.target.host.removesuffix(DOMAIN)
+        if name != request.target.host and name in reach.network.services and name in services.gateways:
+            await serve_service(client, request, name, reach, services)
+        else:
+            await relay(client, request, reach)
+    except Refused as refusal:
+        log.info("proxy refused a request", target=str(request.target))
+        reason = f"{refusal}{services.advice(request.target.host, reach.network.services)}"
+        if reach.network.warden:
+            reach.network.warden.refused(reason)
+        await client.write(Rejection(403, reason).response)
     except Rejection as rejection:
-        return await client.write(rejection.response)
+        await client.write(rejection.response)
+
+
+async def serve_service(client: Channel, request: Request, name: str, reach: Reach, services: Directory) -> None:
+    if request.target.port != 80:
+        raise Refused(f"The service {name} is at {services.address(name)}, with plain http and no port.")
+    if request.tunnel:  # Node's fetch tunnels even plain HTTP.
+        await client.write(ESTABLISHED)
+    try:
+        await services.gateways[name].serve(client, request.opening, reach.network.warden)
+    except Unavailable as error:
+        raise Rejection(502, str(error)) from None
+    except StoreDown:
+        raise Rejection(502, "Hushfix could not record the request. Look before you repeat a write.") from None
+
+
+async def relay(client: Channel, request: Request, reach: Reach) -> None:
+    reader, writer = await connect(request.target, reach)
     with closing(writer), suppress(OSError, ValueError):
         uploading = asyncio.create_task(upload(request.opening, client, writer))
         try:
@@ -90,23 +122,20 @@ async def read_request(client: Channel) -> Request:
 
 async def connect(target: Endpoint, reach: Reach) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
     """Resolve once and connect to an address that was checked, so a second answer cannot differ."""
-    refuse_if(reach.name_refusal(target), target)
+    if refusal := reach.name_refusal(target):
+        raise Refused(refusal)
     try:
         found = await asyncio.get_running_loop().getaddrinfo(target.host, None, type=socket.SOCK_STREAM)
     except OSError:
         raise Rejection(502, f"The name {target.host} could not be resolved.") from None
     addresses = [str(entry[4][0]) for entry in found]
-    refuse_if(reach.address_refusal(target, addresses), target)
+    if refusal := reach.address_refusal(target, addresses):
+        raise Refused(refusal)
     for address in addresses:
         with suppress(OSError):
-            return await asyncio.wait_for(asyncio.open_connection(address, target.port), CONNECT_SECONDS)
+            async with asyncio.timeout(CONNECT_SECONDS):
+                return await asyncio.open_connection(address, target.port)
     raise Rejection(502, f"{target} did not accept a connection.")
-
-
-def refuse_if(refusal: str | None, target: Endpoint) -> None:
-    if refusal:
-        log.info("proxy refused a connection", target=str(target))
-        raise Rejection(403, refusal)
 
 
 async def upload(opening: bytes, client: Channel, server: asyncio.StreamWriter) -> None:
@@ -120,7 +149,7 @@ async def upload(opening: bytes, client: Channel, server: asyncio.StreamWriter) 
 
 async def download(read: Read, client: Channel, tunnel: bool) -> None:
     if tunnel:
-        await client.write(b"HTTP/1.1 200 Connection established" + BLANK_LINE)
+        await client.write(ESTABLISHED)
     else:
         lines, rest = await read_head(read)
         while lines[0].partition(b" ")[2].startswith(b"1"):  # such as 100 Continue

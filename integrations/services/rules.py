@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, Self
+from unicodedata import normalize
 from urllib.parse import unquote
 
 from engine.domain.errors import Refused
 
 _RULE = re.compile(r"(GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE) +(/[^\s?#]*)")
-_UNCLEAR = re.compile(r"[\x00-\x1f\x7f\\?#]|//|/[. ]*\.[. ]*(?:[/;]|$)|/;")
+_UNCLEAR = re.compile(r"[\x00-\x1f\x7f\ufffd\\?#]|%u[0-9a-fA-F]{4}|//|/[. ]*\.[. ]*(?:[/;]|$)|/;")
 _OVERRIDING_HEADER = re.compile(r"method.override|^x.http.method$|^x.(original|rewrite|forwarded).(ur[il]|method)$")
 _OVERRIDING_FIELD = re.compile(r"""(?:^|[&;]|name="?)[ +]*[_.]method\b|"_method"\s*:|method.override=""", re.IGNORECASE)
 
@@ -51,7 +52,7 @@ def _by_segment(path: str) -> str:
 
 def check_path(path: str) -> None:
     decoded = _decoded(path)
-    if not path.startswith("/") or decoded != unquote(decoded) or _UNCLEAR.search(decoded):
+    if not path.startswith("/") or decoded != unquote(decoded) or _UNCLEAR.search(normalize("NFKC", decoded)):
         raise Refused(
             "Servers differ on what this path means. Send it without dot segments, doubled slashes, backslashes, "
             "control characters, ? and #, encoded or not."

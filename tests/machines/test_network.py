@@ -1,8 +1,6 @@
 import asyncio
-import io
 import ssl
 import subprocess
-import zipfile
 
 import pytest
 from aiohttp import web
@@ -12,19 +10,9 @@ from engine.domain.network import Network
 from integrations.machines import open_machine
 from integrations.standins.server import LoopbackServer
 from tests.machines.helpers import python, shell, succeed
+from tests.machines.named import PIP, WHEEL, wheel
 
 SETUP = Network(setup=True)
-WHEEL = "tiny-1.0-py3-none-any.whl"
-
-
-def wheel():
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        archive.writestr("tiny.py", "print('installed')")
-        archive.writestr("tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n")
-        archive.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        archive.writestr("tiny-1.0.dist-info/RECORD", "")
-    return content.getvalue()
 
 
 class Site(LoopbackServer):
@@ -55,8 +43,7 @@ async def ask_proxy(sandbox, request):
 
 async def test_setup_installs_from_the_operators_index_on_the_hosts_loopback(settings, state, site):
     async with open_machine(settings(package_index=f"{site.url}/simple"), state) as machine:
-        pip = "python3 $(ls /usr/share/python-wheels/pip-*.whl)/pip"  # quicker than a new venv
-        install = f"{pip} install -q --target . tiny && python3 tiny.py"
+        install = f"{PIP} install -q --target . tiny && python3 tiny.py"
         assert (await succeed(await machine.open("work", network=SETUP), install)).endswith("installed")
         assert "PIP_INDEX_URL" not in await succeed(await machine.open("work"), "env")
 

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from engine.domain.network import Network
 from integrations.machines import MachineSettings
 from integrations.machines.addresses import Endpoint, Reach, is_public
+from integrations.machines.egress import Egress
 
 PUBLIC, PRIVATE = "93.184.216.34", "10.0.0.5"
 NOT_PUBLIC = """
@@ -55,9 +56,10 @@ def test_allowed_hosts(allowed, target, passes):
     assert (Reach(Network(hosts=(allowed,))).name_refusal(Endpoint.parse(target)) is None) == passes
 
 
-def test_only_setup_reaches_a_private_address_and_only_a_named_one():
-    named = MachineSettings(package_index="https://index.test/simple", private_hosts=["db.test"]).named_hosts
-    setup, worker = Reach(Network(setup=True), named), Reach(Network(hosts=("db.test",)), named)
+def test_a_private_address_is_reached_only_if_the_operator_names_it():
+    for_setup = MachineSettings(package_index="https://index.test/simple", private_hosts=["db.test"]).named_hosts
+    named, hosts = (for_setup, (Endpoint("db.test"),)), ["index.test", "other.test"]
+    setup, worker = Reach(Network(setup=True), *named), Reach(Network(hosts=hosts), *named)
 
     assert setup.name_refusal(Endpoint("any.test", 443)) is None
     assert setup.address_refusal(Endpoint("any.test", 443), [PUBLIC]) is None
@@ -65,8 +67,29 @@ def test_only_setup_reaches_a_private_address_and_only_a_named_one():
     assert setup.address_refusal(Endpoint("index.test", 443), [PRIVATE]) is None
     assert setup.address_refusal(Endpoint("index.test", 22), [PRIVATE])
     assert setup.address_refusal(Endpoint("db.test", 5432), [PRIVATE]) is None
-    assert worker.address_refusal(Endpoint("db.test", 5432), [PUBLIC]) is None
-    assert worker.address_refusal(Endpoint("db.test", 5432), [PRIVATE])
+    assert worker.address_refusal(Endpoint("other.test", 443), [PUBLIC]) is None
+    assert "private_hosts" in worker.address_refusal(Endpoint("other.test", 443), [PRIVATE])
+    assert "private_hosts" in worker.address_refusal(Endpoint("index.test", 443), [PRIVATE])
+    assert "allow_hosts" in worker.name_refusal(Endpoint("db.test", 5432))
+    hosts.append("db.test:5432")
+    assert worker.name_refusal(Endpoint("db.test", 5432)) is None
+    assert worker.address_refusal(Endpoint("db.test", 5432), [PRIVATE]) is None
+    assert worker.name_refusal(Endpoint("db.test", 22))
+
+
+@pytest.mark.parametrize(
+    ("network", "is_own"),
+    [
+        (Network(setup=True), False),
+        (Network(), True),
+        (Network(hosts=("localhost",)), False),
+        (Network(hosts=("localhost:5000",)), False),
+        (Network(hosts=("localhost:6000", "127.0.0.1")), True),
+    ],
+)
+def test_localhost_is_the_sandboxs_own_unless_it_may_reach_the_hosts(network, is_own):
+    direct = Egress(MachineSettings(private_hosts=["localhost:5000"])).environment(network)["NO_PROXY"].split(",")
+    assert ("localhost" in direct, "127.0.0.1" in direct) == (is_own, True)
 
 
 @pytest.mark.parametrize(
