@@ -1,5 +1,6 @@
 """What a sandbox's request to an HTTP service or a registry leads to."""
 
+import asyncio
 import re
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -30,7 +31,8 @@ class Gateway:
         exchange = Exchange(client, opening)
         request = await exchange.receive()
         check_path(request.path)
-        check_no_override((name.decode() for name, _ in request.headers), request.query, request.form)
+        names = [name.decode() for name, _ in request.headers]
+        await asyncio.to_thread(check_no_override, names, request.query, request.form)  # A form can be large.
         async with AsyncExitStack() as stack:
             answer = await self._answer(stack, request, warden)
             await exchange.reply(self._relinked(request, answer))

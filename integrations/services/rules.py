@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from engine.domain.errors import Refused
 
 _RULE = re.compile(r"(GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE) +(/[^\s?#]*)")
-_UNCLEAR = re.compile(r"[\x00-\x1f\x7f\ufffd\\?#]|%u[0-9a-fA-F]{4}|//|/[. ]*\.[. ]*(?:[/;]|$)|/;")
+_UNCLEAR = re.compile(r"[\x00-\x1f\x7f\ufffd\\?#]|%u[0-9a-fA-F]{4}|//|/ *\.[. ]*(?:[/;]|$)|/;")
 _OVERRIDING_HEADER = re.compile(r"method.override|^x.http.method$|^x.(original|rewrite|forwarded).(ur[il]|method)$")
 _OVERRIDING_FIELD = re.compile(r"""(?:^|[&;]|name="?)[ +]*[_.]method\b|"_method"\s*:|method.override=""", re.IGNORECASE)
 

@@ -81,6 +81,8 @@ class ServiceSettings(BaseModel):
     def _variable(cls, name: str) -> str:
         if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
             raise ValueError("must be the name of a variable in capitals, such as ORDERS_KEY, and not the key itself")
+        if name.startswith("HUSHFIX_"):
+            raise ValueError("must not start with HUSHFIX_, which is kept for Hushfix's own variables")
         return name
 
     @field_validator("header")

@@ -7,10 +7,10 @@ from aiohttp import web
 
 from engine.domain.errors import Unavailable
 from engine.domain.network import Network
-from integrations.machines import open_machine
+from integrations.machines import MachineSettings, open_machine
 from integrations.standins.server import LoopbackServer
 from tests.machines.helpers import python, shell, succeed
-from tests.machines.named import PIP, WHEEL, wheel
+from tests.machines.named import PIP, WHEEL, Watcher, wheel
 
 SETUP = Network(setup=True)
 
@@ -66,6 +66,15 @@ async def test_what_is_not_allowed_is_refused_with_the_setting_that_allows_it(se
         assert "refused" in (await shell(sandbox, f": </dev/tcp/127.0.0.1/{site.port}"))[1]
         assert await succeed(sandbox, "tail -n +3 /proc/net/dev | cut -d: -f1") == "lo"
         assert site.requests == named.requests == []
+
+
+async def test_a_host_that_is_allowed_later_is_reached_from_the_same_sandbox(bubblewrap, state, site):
+    hosts, watcher, request = [], Watcher(), f"GET {site.url}/ HTTP/1.1\r\n\r\n"
+    async with open_machine(MachineSettings(kind="bubblewrap", private_hosts=["127.0.0.1"]), state) as machine:
+        sandbox = await machine.open("work", network=Network(hosts=hosts, warden=watcher))
+        assert (await ask_proxy(sandbox, request)).endswith(watcher.refusals.pop())
+        hosts.append(f"127.0.0.1:{site.port}")
+        assert (await ask_proxy(sandbox, request)).startswith("HTTP/1.1 200")
 
 
 async def test_the_proxy_forwards_plain_requests_and_explains_bad_ones(settings, state, site):

@@ -17,7 +17,9 @@ from engine.domain.network import Network
 from integrations.machines import MachineSettings, open_machine
 from integrations.machines.egress import Egress
 from integrations.services import ServiceSettings, open_services
+from integrations.standins.github import GitHubStandin
 from tests.machines.helpers import succeed
+from tests.machines.joined import joined_machine
 from tests.machines.named import (
     API_KEY,
     MCP_KEY,
@@ -68,12 +70,18 @@ async def ask(sandbox, line, *headers, body="", first=""):
     return response
 
 
-def keyed_tables(api, registry):
-    return {
-        "orders": {"url": f"{api.url}/v1"},
-        "basic": {"url": f"{api.url}/v1", "user": "ci"},
-        "wheels": {"kind": "python", "url": f"{registry.url}/pypi/simple"},
-    }
+@pytest.fixture
+async def keyed_services():
+    async with (
+        Api() as api,
+        Registry() as registry,
+        services_of(
+            orders={"url": f"{api.url}/v1"},
+            basic={"url": f"{api.url}/v1", "user": "ci"},
+            wheels={"kind": "python", "url": f"{registry.url}/pypi/simple"},
+        ) as services,
+    ):
+        yield services
 
 
 async def check_that_no_key_shows(machine):
@@ -94,12 +102,13 @@ async def check_that_no_key_shows(machine):
     assert b"wheels.service" in everything and not leaks(everything)
 
 
-async def test_a_sandbox_uses_a_registry_and_a_service_and_never_sees_their_keys(settings, state):
-    async with (
-        Api() as api,
-        Registry() as registry,
-        machine_with(settings(), state, **keyed_tables(api, registry)) as machine,
-    ):
+async def test_a_sandbox_uses_a_registry_and_a_service_and_never_sees_their_keys(settings, state, keyed_services):
+    async with open_machine(settings(), state, Egress(settings(), keyed_services)) as machine:
+        await check_that_no_key_shows(machine)
+
+
+async def test_nor_does_a_sandbox_on_a_joined_machine(local, state, keyed_services):
+    async with joined_machine(local(), state, Egress(local(), keyed_services)) as machine:
         await check_that_no_key_shows(machine)
 
 
@@ -198,6 +207,21 @@ async def test_a_registry_gives_its_files_wherever_they_lie_and_nothing_else(loc
             ):
                 assert (await ask(sandbox, f"GET http://{address}")).status == 403
             assert not [seen for seen in registry.seen if seen.startswith("GET /secret")]
+
+
+async def test_setup_fetches_a_private_submodule_and_cannot_push(local, state, tmp_path):
+    async with GitHubStandin(tmp_path / "github", token=API_KEY) as github:
+        await github.add_repo("acme/lib", {"lib.txt": "shared"}, private=True)
+        reads = ["GET /lib.git/info/refs", "POST /lib.git/git-upload-pack"]
+        table = {"url": f"{github.url}/acme", "user": "x-access-token", "read": reads}
+        async with machine_with(local(), state, orders=table) as machine:
+            sandbox = await machine.open("work", network=Network(setup=True, services=("orders",)))
+            fetch = """
+                git config --global url.http://orders.service/.insteadOf git@git.test: &&
+                git init -q && git submodule -q add git@git.test:acme/lib.git && cat lib/lib.txt
+            """
+            assert await succeed(sandbox, fetch) == "shared"
+            assert "403" in await succeed(sandbox, "! git -C lib push origin HEAD:refs/heads/new")
 
 
 async def test_a_service_over_tls_needs_a_trusted_certificate_and_streams(local, state, tmp_path):
