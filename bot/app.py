@@ -32,7 +32,19 @@ from engine.services import Services, Workshop
 from engine.steering import Steering, take_in_file
 from engine.store import tickets
 from engine.store.database import Database
-from engine.tickets import answers, approvals, delivery, expiry, owners, publishing, speech, standing, waiting
+from engine.tickets import (
+    answers,
+    approvals,
+    ci,
+    delivery,
+    expiry,
+    owners,
+    publishing,
+    speech,
+    standing,
+    waiting,
+    withheld,
+)
 from engine.tickets.pairing import Roster
 from engine.worker.shift import work
 from engine.worker.upkeep import keep_machines
@@ -181,6 +193,7 @@ async def _start_engine(stack: AsyncExitStack, services: Services) -> None:
     outbox.add_kind(speech.MARK, partial(delivery.mark, services), repeatable=True)
     outbox.add_kind(publishing.PUBLISH, partial(publishing.publish, services))
     outbox.add_kind(owners.ASK_FOR_REVIEW, partial(owners.ask_for_review, services))
+    outbox.add_kind(withheld.LOOK_AT_CI, partial(ci.look, services), repeatable=True)
     outbox.add_kind(approvals.SHOW, partial(answers.show, services))
     outbox.add_kind(approvals.EXPIRE, partial(answers.expire, services), repeatable=True)
     outbox.add_kind(standing.RECHECK, partial(standing.recheck, services), repeatable=True)

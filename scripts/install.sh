@@ -75,8 +75,12 @@ allow_bubblewrap() {
 
 install_test_servers() {
   if ! has apt-get; then
-    say "There is no apt here. Tests that need bubblewrap, PostgreSQL or Podman are skipped where it is missing."
-  elif [ "$(id -u)" = 0 ]; then
+    say "There is no apt here. Tests that need bubblewrap, PostgreSQL, Node or Podman are skipped where it is missing."
+    return
+  fi
+  # A sandbox sees only /usr, so a Node elsewhere on the PATH does not do.
+  [ -x /usr/bin/node ] || [ -x /usr/local/bin/node ] || apt_install nodejs || say "Going on without Node."
+  if [ "$(id -u)" = 0 ]; then
     apt_install openssh-client openssl postgresql procps podman runc debootstrap debian-archive-keyring
   else
     say "The tests on Podman need root, and will be skipped."

@@ -1,6 +1,7 @@
 """The Forge port: where repositories live and pull requests are opened."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal, Protocol
 
 
@@ -35,6 +36,17 @@ class PullRequest:
     """A sender's id."""
     title: str
     body: str
+    commit: str
+    """The newest on its branch."""
+
+
+class CheckState(StrEnum):
+    RUNNING = "running"
+    PASSED = "passed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    CUT_SHORT = "cut short"
+    """Cancelled, unable to start, or waiting for a person."""
 
 
 class Forge(Protocol):
@@ -53,6 +65,9 @@ class Forge(Protocol):
         """Those opened after `since`, in any state. At most the newest hundred."""
 
     async def changed_files(self, repo: str, number: int) -> list[str]: ...
+
+    async def checks(self, repo: str, commit: str) -> dict[str, CheckState]:
+        """By name, as far as the credential can see. Cheap to repeat while nothing changes."""
 
     async def open_pull(self, repo: str, *, branch: str, base: str, title: str, body: str, draft: bool) -> PullRequest:
         """Open a pull request, or return the open one that `branch` already has."""

@@ -1,9 +1,11 @@
 """What kind of file a path in a repository is."""
 
+import posixpath
 import re
 from fnmatch import translate
 from functools import cache
 
+from engine.domain.machine import WORKSPACE
 from engine.domain.policy import Repo
 
 # A pattern matches a path's end, from any folder; `*` also crosses folders.
@@ -58,26 +60,26 @@ def is_skill(path: str) -> bool:
     return _SKILL.fullmatch(path) is not None
 
 
-def is_named_in(path: str, command: str) -> bool:
-    return path in _words(command)
+def is_within(path: str, folder: str) -> bool:
+    return not folder or path == folder or path.startswith(f"{folder}/")
+
+
+def is_named_in(path: str, command: str, folder: str = "") -> bool:
+    """`folder` is where the command runs."""
+    return path in _named(command, folder)
 
 
 @cache
-def _words(command: str) -> frozenset[str]:
-    return frozenset(word.strip("'\";").removeprefix("./") for word in command.replace("=", " ").split())
+def _named(command: str, folder: str) -> frozenset[str]:
+    words = re.findall(r"""[^\s='";&|<>()`]+""", command)
+    return frozenset(posixpath.relpath(posixpath.join(WORKSPACE, folder, word), WORKSPACE) for word in words)
 
 
 def is_protected(path: str, repo: Repo) -> bool:
     """Whether silent work must leave it alone."""
-    return _matches(
-        path,
-        (
-            *_CI,
-            *_DEPENDENCIES,
-            *_TEST_RUNNER,
-            *_HOUSE_RULES,
-            *_HOUSE_RULES_OF_AGENTS,
-            *repo.setup_inputs,
-            *repo.protected,
-        ),
-    ) or is_named_in(path, f"{repo.test} {repo.setup}")
+    built_in = (*_CI, *_DEPENDENCIES, *_TEST_RUNNER, *_HOUSE_RULES, *_HOUSE_RULES_OF_AGENTS)
+    return (
+        _matches(path, (*built_in, *repo.setup_inputs, *repo.protected))
+        or is_named_in(path, repo.setup)
+        or any(is_named_in(path, f"{part.test} {part.start}", folder) for folder, part in repo.parts.items())
+    )

@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
 from engine.domain.audience import Audience, Circle
 from engine.domain.source import Scope, Sender, SenderKind, Site
@@ -156,8 +156,38 @@ class Policy(Table):
         return Strength.INFERRED if strength is Strength.EXPLICIT and is_reply and not addressed else strength
 
 
-class Repo(Table):
+def _inner_path(path: str) -> str:
+    plain = path.removeprefix("./").removesuffix("/")
+    if {"", ".", ".."} & set(plain.split("/")) or re.search(r"[*?\\\x00-\x1f]", plain):
+        raise ValueError(f'{path!r} must be a path inside the repository, with no wildcard, such as "services/api"')
+    return plain
+
+
+class Part(Table):
+    """How the code in one folder is tested. The commands run in that folder."""
+
     test: str
+    start: str = ""
+    """Starts what the tests need, and returns when that is ready."""
+    suite: Literal["sandbox", "ci"] = "sandbox"
+    depends_on: tuple[str, ...] | None = None
+    """The only other paths whose change can break it. None: any can."""
+
+    @field_validator("test")
+    @classmethod
+    def _has_placeholders(cls, command: str) -> str:
+        if missing := [name for name in ("{targets}", "{report}") if name not in command]:
+            raise ValueError(f"must contain {' and '.join(missing)}: pytest {{targets}} --junitxml={{report}}")
+        return command
+
+    @field_validator("depends_on")
+    @classmethod
+    def _are_paths(cls, paths: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return paths and tuple(map(_inner_path, paths))
+
+
+class Repo(Part):
+    test: str = ""
     setup: str = ""
     base: str | None = None
     """The branch that pull requests go to, if not the default one."""
@@ -174,13 +204,30 @@ class Repo(Table):
     setup_services: tuple[str, ...] = ()
     test_files: tuple[str, ...] = ()
     protected: tuple[str, ...] = ()
+    ci_checks: tuple[str, ...] = ()
+    """The checks that run a suite which is left to CI."""
+    paths: dict[str, Part] = {}
 
-    @field_validator("test")
+    @field_validator("paths")
     @classmethod
-    def _has_placeholders(cls, command: str) -> str:
-        if missing := [name for name in ("{targets}", "{report}") if name not in command]:
-            raise ValueError(f"must contain {' and '.join(missing)}: pytest {{targets}} --junitxml={{report}}")
-        return command
+    def _are_folders(cls, parts: dict[str, Part]) -> dict[str, Part]:
+        by_folder = {_inner_path(name): part for name, part in parts.items()}
+        if len(by_folder) < len(parts):
+            raise ValueError("names one folder twice")
+        return by_folder
+
+    @model_validator(mode="after")
+    def _has_a_test(self) -> Self:
+        if not self.test and not self.paths:
+            raise ValueError("`test` is required, unless there are `paths` that each have one")
+        if not self.test and (strays := [key for key in Part.model_fields if key in self.model_fields_set]):
+            raise ValueError(f"`{strays[0]}` goes with a `test`, and the `paths` do not inherit it. Set it in each")
+        return self
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        """By folder. The repository's own commands, if it has any, are under the empty name."""
+        return {"": self, **self.paths} if self.test else self.paths
 
 
 class Git(Table):
@@ -203,6 +250,8 @@ class Machines(Table):
     local: bool = True
     grace_seconds: float = Field(default=20, ge=0)
     """How long a Ticket waits for a lost member of the pool before it goes on elsewhere."""
+    refresh_seconds: float = Field(default=300, gt=0)
+    """How often base branches are fetched, so that `setup` has run before a Ticket needs it."""
 
 
 class Limits(Table):
@@ -210,11 +259,14 @@ class Limits(Table):
     steps: int = Field(default=120, ge=1)
     tokens: int = Field(default=5_000_000, ge=1)
     command_seconds: float = Field(default=1800, gt=0)
+    start_seconds: float = Field(default=300, gt=0)
     silent_lines: int = Field(default=200, ge=1)
     unreviewed_silent_pulls: int = Field(default=3, ge=1)
     settle_seconds: float = Field(default=5, ge=0)
     approval_hours: float = Field(default=168, gt=0)
     idle_hours: float = Field(default=336, gt=0)
     ci_repairs: int = Field(default=3, ge=0)
+    ci_minutes: float = Field(default=180, gt=0)
+    ci_settle_seconds: float = Field(default=60, gt=0)
     chatter_days: float = Field(default=30, ge=1)
     transcript_days: float = Field(default=365, ge=1)

@@ -11,8 +11,8 @@ from engine.domain.errors import Refused
 from engine.domain.wording import one_line
 from engine.proof.loosening import first_loosening
 from engine.services import Services
+from engine.workspace.checkouts import Checkout
 from engine.workspace.mirror import Change
-from engine.workspace.workspaces import Checkout
 
 _ORDINARY_MODES = ("100644", "100755", "000000")
 _CHARACTERS_PER_LINE = 300

@@ -8,7 +8,7 @@ from engine.domain.work import LISTENING, PULL_ENDED, RUNNABLE, Priority, Stage,
 from engine.services import Services
 from engine.store import agents, debts, results, tickets, triggers
 from engine.store.database import Transaction
-from engine.tickets import inboxes, life, mandates, speech, stages
+from engine.tickets import ci, inboxes, life, mandates, speech, stages, withheld
 
 
 async def on_event(services: Services, tx: Transaction, ticket: Ticket, trigger: StoredTrigger) -> str:
@@ -32,7 +32,7 @@ async def on_event(services: Services, tx: Transaction, ticket: Ticket, trigger:
         return f"the Ticket is {ticket.stage}" if is_ours else "about a person's commit, which is not repaired unasked"
     if trigger.details.failed_before:
         text = f"The check “{one_line(trigger.details.check, 80)}” fails on the base branch too, so I leave it alone."
-        once = f"failed-before:t{ticket.id}:{trigger.details.check}"
+        once = ci.left_alone(ticket, trigger.details.check)
         await speech.say(services, tx, trigger, text, once=once, ticket_id=ticket.id)
         return "it fails on the base too"
     return await _repair(services, tx, ticket, trigger)
@@ -79,24 +79,26 @@ async def _give_up_on_ci(
 ) -> None:
     mandate, origin = await mandates.at_home(tx, ticket)
     place = origin if not mandate.is_silent and services.is_chat(origin.key) else failure
-    text = (
-        f"“{one_line(failure.details.check, 80)}” still fails on {ticket.pull_url} after {counted(rounds, 'repair')}, "
-        "so I have stopped trying. Please have a look, or tell me what to try."
-    )
-    once = f"ci-repairs:t{ticket.id}"
-    await speech.say(services, tx, place, text, audience=place.audience, once=once, ticket_id=ticket.id)
+    check, repairs = f"“{one_line(failure.details.check, 80)}”", counted(rounds, "repair")
+    advice = "so I have stopped trying. Please have a look, or tell me what to try"
+    await ci.end_without_green(services, tx, ticket, f"{check} still fails after {repairs}, {advice}")
+    if not (await withheld.news(tx, ticket.id)).is_given_up:
+        text, once = f"{check} still fails on {ticket.pull_url} after {repairs}, {advice}.", f"ci-repairs:t{ticket.id}"
+        await speech.say(services, tx, place, text, audience=place.audience, once=once, ticket_id=ticket.id)
 
 
 async def pull_ended(services: Services, tx: Transaction, ticket: Ticket, stage: Stage) -> None:
     if ticket.stage in (stage, Stage.MERGED):
         return
-    await life.cut_short(services, tx, ticket.id, stage, must_merge_base=False)
+    await life.cut_short(services, tx, ticket.id, stage, must_merge_base=False, awaits_ci=None)
     if stage is Stage.MERGED:
         await tickets.update(tx, ticket.id, workspace=None)
     for request in await debts.requests_of(tx, ticket.id):
         if request.id < ticket.halted_by:  # A person took it over.
             await debts.forgive(tx, [request.id])
             await speech.show_mark(services, tx, request, Mark.DONE if stage is Stage.MERGED else Mark.FAILED)
+    if stage is Stage.MERGED:
+        await ci.merged_meanwhile(services, tx, ticket)
     await inboxes.return_unread(services, tx, ticket.id)
     for request in await debts.requests_of(tx, ticket.id):
         await agents.remove_trigger(tx, request.id, [worker_of(ticket.id)])

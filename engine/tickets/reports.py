@@ -12,7 +12,7 @@ from engine.domain.work import ApprovalKind, Report, ReportKind, StoredTrigger, 
 from engine.services import Services
 from engine.store import agents, debts, results, subscriptions, tickets, triggers
 from engine.store.database import Reader, Transaction
-from engine.tickets import approvals, mandates, speech
+from engine.tickets import approvals, mandates, speech, withheld
 
 PUBLISHED = (ReportKind.PROVEN_FIX, ReportKind.PULL_REQUEST)
 _FORGE_FILE_BYTES = 60_000
@@ -24,6 +24,8 @@ async def pass_on(services: Services, tx: Transaction, report: Report, is_cleare
     ticket = await tickets.get(tx, report.ticket_id)
     await debts.update(tx, report.pays, closing=report.kind is not ReportKind.QUESTION)
     found = await places(tx, report)
+    if not report.pays and await _is_unheard_of(tx, ticket):
+        found = [place for place in found if ticket.owns_pull_of(place)]
     on_forge = [place for place in found if not services.is_chat(place.key)]
     await _post(services, tx, ticket, report, report.text, on_forge, is_cleared)
     if in_chat := [place.id for place in found if place not in on_forge]:
@@ -31,6 +33,11 @@ async def pass_on(services: Services, tx: Transaction, report: Report, is_cleare
         report = replace(report, pays=pays, to=in_chat)
         await agents.put(tx, router_of(ticket.audience), report=report)
         await services.runtime.wake(tx, router_of(ticket.audience))
+
+
+async def _is_unheard_of(reader: Reader, ticket: Ticket) -> bool:
+    """Silent work that has not had a green CI speaks only on its own pull request."""
+    return (await withheld.news(reader, ticket.id)).is_first and await mandates.began_unasked(reader, ticket)
 
 
 async def tell_in_chat(services: Services, tx: Transaction, report: Report, text: str) -> None:
@@ -136,4 +143,6 @@ async def post_cleared(
 
 
 def nothing_published(ticket: Ticket) -> str:
+    if ticket.awaits_ci:
+        return f"({ticket.pull_url} is open, but its CI has not passed.)"
     return f"(No change to {ticket.pull_url})" if ticket.pull_url else "(No pull request.)"

@@ -15,7 +15,7 @@ from engine.worker.branch import Subject
 from engine.worker.endings import Ending, Statement, Told
 from engine.worker.submitting import Ready, Submit, Submitter
 from engine.worker.talk import Talk
-from engine.workspace.workspaces import Checkout, EnvironmentFailed
+from engine.workspace.checkouts import Checkout, EnvironmentFailed
 
 
 class Concluder:
@@ -61,7 +61,8 @@ class Concluder:
             raise Refused(
                 f"no proof is possible. {failure} Submit a draft with no tests.\n{failure.output}"
             ) from failure
-        return f"Accepted, {'with proof' if ready.proven_tests else 'as a draft'}. It will be published for you."
+        then = ", and announced once CI is green" * ready.needs_ci
+        return f"Accepted, {'with proof' if ready.proven_tests else 'as a draft'}. It will be published for you{then}."
 
     async def report(self, statement: Statement, mandate: Mandate) -> str:
         if isinstance(self._ending, Ready):
@@ -76,7 +77,8 @@ class Concluder:
         self._was_reminded = True
         ticket = await self._ticket()
         async with self._run.database.read() as reader:
-            is_owed = await debts.open_for(reader, ticket.id) and not await endings.awaits_something(reader, ticket)
+            is_waiting = ticket.awaits_ci or await endings.awaits_something(reader, ticket)
+            is_owed = await debts.open_for(reader, ticket.id) and not is_waiting
         choices = [Statement(outcome="nothing"), Statement(outcome="answer", text=text[:50_000])]
         for statement in reversed(choices) if is_owed else choices:
             with suppress(Refused):

@@ -12,6 +12,7 @@ from engine.proof.prover import Proof
 
 _TEMPLATE_PATH = re.compile(r"(\.github/|docs/)?pull_request_template\.(md|txt)", re.IGNORECASE)
 _TEMPLATE_CHARACTERS = 15_000
+_LISTED = 20
 _BLANK_TO_FILL = re.compile(r"\s*([*+-]|([*+-] )?(fixes|closes|resolves):? ?#( ?\(.*\))?)\s*", re.IGNORECASE)
 _LABEL = re.compile(r".{1,60}:|\*\*.{1,60}\*\*:?")
 _HEADINGS = {
@@ -30,20 +31,38 @@ def find_template(files: Mapping[str, str]) -> str | None:
 def validation(proof: Proof | None) -> str:
     if proof is None:
         return "**Not proven.** No test was shown to fail without this change and pass with it, nor was the suite run."
-    shown = list(proof.failures.items())[:20]
-    failures = "\n".join(f"{one_line(name)}\n    {message or 'failed'}" for name, message in shown)
-    more = f"\nand {len(proof.failures) - len(shown)} more" if len(proof.failures) > len(shown) else ""
     named = counted(len(proof.failures), "test")
-    broken = f" ({proof.broken_on_base} did not pass on the base either)" if proof.broken_on_base else ""
-    return (
-        "Hushfix ran the repository's test command in clean sandboxes.\n\n"
-        "| Run | Result |\n|---|---|\n"
-        f"| Base {proof.base[:10]}, with only the test files | {named} **failed** |\n"
-        f"| Head {proof.head[:10]}, twice | {named} **passed** |\n"
-        f"| Whole suite on the head, also with the base's own test files | "
-        f"{counted(proof.still_passing, 'test')} passed before, and none broke{broken} |\n\n"
-        f"On the base:\n\n{fenced(harmless(failures) + more)}"
-    )
+    rows = [
+        f"| Base {proof.base[:10]}, with only the test files | {named} **failed** |",
+        f"| Head {proof.head[:10]}, twice | {named} **passed** |",
+    ]
+    for folder, (passed, red) in proof.suites.items():
+        broken = f" ({red} did not pass on the base either)" if red else ""
+        rows.append(
+            f"| {_suite(proof, folder)} on the head, also with the base's own test files | "
+            f"{counted(passed, 'test')} passed before, and none broke{broken} |"
+        )
+    rows += [f"| {_suite(proof, folder)} | **Not run**: left to this repository's CI |" for folder in proof.left_to_ci]
+    rows += [f"| {_suite(proof, folder)} | Not run: nothing it depends on changed |" for folder in proof.unaffected]
+    failures = [f"{one_line(name)}\n    {message or 'failed'}" for name, message in proof.failures.items()]
+    paragraphs = [
+        "Hushfix ran the repository's test command in clean sandboxes.",
+        "\n".join(["| Run | Result |", "|---|---|", *rows]),
+        f"On the base:\n\n{_listing(failures)}",
+    ]
+    if proof.flaky:
+        flaky = _listing([one_line(name) for name in proof.flaky])
+        paragraphs.append(f"Set aside as flaky, having both failed and passed on the same code:\n\n{flaky}")
+    return "\n\n".join(paragraphs)
+
+
+def _suite(proof: Proof, folder: str) -> str:
+    return f"Suite of `{folder}`" if folder else "Suite of the rest" if proof.has_paths else "Whole suite"
+
+
+def _listing(entries: list[str]) -> str:
+    more = f"\nand {len(entries) - _LISTED} more" if len(entries) > _LISTED else ""
+    return fenced(harmless("\n".join(entries[:_LISTED])) + more)
 
 
 def footer(origin: StoredTrigger, is_in_chat: bool, is_silent: bool, may_link_to_chat: bool, is_proven: bool) -> str:

@@ -14,7 +14,7 @@ from engine.domain.work import LEAVES, ApprovalKind, Mandate, Report, ReportKind
 from engine.services import Services
 from engine.store import agents, debts, results, triggers
 from engine.store.database import Reader, Transaction
-from engine.tickets import approvals, inboxes, life, mandates, publishing, reports, speech, stages
+from engine.tickets import approvals, inboxes, life, mandates, publishing, reports, speech, stages, withheld
 from engine.worker.submitting import Ready
 
 _PLAN_WORDS = 90
@@ -61,9 +61,10 @@ Ending = Ready | Told | str
 
 
 async def _uncovered_debts(reader: Reader, ticket: Ticket) -> list[int]:
-    """Those that neither a waiting Submission nor an open question is about."""
+    """Those that no waiting Submission, withheld news or open question is about."""
     owed = await debts.open_for(reader, ticket.id, only_unpaid=ticket.has_asked)
     covered = (await results.submission(reader, ticket.submission_id)).answers if ticket.submission_id else []
+    covered += await withheld.debts_of(reader, ticket)
     for approval in await results.open_approvals(reader, ticket.id):
         covered += approval.action.get("for", ())
     return [debt for debt in owed if debt not in covered]
@@ -78,8 +79,12 @@ async def resting_stage(reader: Reader, ticket: Ticket) -> Stage:
     if ticket.has_asked:
         return Stage.NEEDS_ANSWER
     if ticket.has_open_pull:
-        return Stage.NEEDS_REVIEW
+        return _with_open_pull(ticket)
     raise Refused("your task is not done. End it with submit, or report another outcome.")
+
+
+def _with_open_pull(ticket: Ticket) -> Stage:
+    return Stage.WAITING if ticket.awaits_ci else Stage.NEEDS_REVIEW
 
 
 async def unanswered_line_comments(reader: Reader, ticket: Ticket) -> list[int]:
@@ -105,6 +110,7 @@ async def store(services: Services, tx: Transaction, ticket: Ticket, mandate: Ma
             await _tell(services, tx, ticket, mandate, ending)
         case str():
             await life.fail(services, tx, ticket.id, ending)
+    await withheld.watch_ci(services, tx, ticket)
 
 
 async def awaits_something(reader: Reader, ticket: Ticket) -> bool:
@@ -131,6 +137,7 @@ async def _submit(services: Services, tx: Transaction, ticket: Ticket, mandate: 
         summary=ready.summary,
         proven_tests=ready.proven_tests,
         changes_ci=ready.changes_ci,
+        needs_ci=ready.needs_ci,
         answers=await debts.open_for(tx, ticket.id),
         replies=ready.replies,
         closed_reads=ticket.closed_reads,
@@ -142,21 +149,22 @@ async def _submit(services: Services, tx: Transaction, ticket: Ticket, mandate: 
 
 async def _tell(services: Services, tx: Transaction, ticket: Ticket, mandate: Mandate, told: Told) -> None:
     outcome, text = told.statement.outcome, told.statement.text
-    owed = await debts.open_for(tx, ticket.id)
+    answered_later = await withheld.debts_of(tx, ticket)
+    owed = [debt for debt in await debts.open_for(tx, ticket.id) if debt not in answered_later]
     if outcome == "plan":
         await _ask_about_plan(services, tx, ticket, mandate, text, owed)
         return
     stage, kind = _OUTCOMES[outcome]
     if ticket.has_open_pull and stage is not Stage.NEEDS_ANSWER:
         # Its status goes on saying what the pull request does.
-        await stages.move(services, tx, ticket.id, Stage.NEEDS_REVIEW, has_asked=False)
+        await stages.move(services, tx, ticket.id, _with_open_pull(ticket), has_asked=False)
     else:
         stage = Stage.DROPPED if mandate.is_silent else stage
         await stages.move(services, tx, ticket.id, stage, status=text, has_asked=stage is Stage.NEEDS_ANSWER)
     if mandate.is_silent and not (ticket.has_open_pull and outcome == "answer"):
         return
-    is_about_a_pull = ticket.subject_pull is not None and kind is ReportKind.ANSWER
-    fact = "" if kind is ReportKind.QUESTION or is_about_a_pull else reports.nothing_published(ticket)
+    is_aside = bool(ticket.subject_pull or ticket.awaits_ci) and kind is ReportKind.ANSWER
+    fact = "" if kind is ReportKind.QUESTION or is_aside else reports.nothing_published(ticket)
     await _pass_on(services, tx, ticket, told, kind, fact, owed)
 
 

@@ -16,9 +16,8 @@ from engine.domain.markdown import inert, plain
 from engine.domain.network import Network
 from engine.domain.wording import counted, one_line
 from engine.domain.work import ApprovalState, Mandate, StoredTrigger, Ticket
-from engine.proof import bar
+from engine.proof import bar, parts
 from engine.proof.prover import Proof, Prover
-from engine.proof.runs import check_targets
 from engine.services import Services
 from engine.store import debts, results, tickets, triggers
 from engine.store.database import Reader
@@ -26,8 +25,8 @@ from engine.tickets import mandates
 from engine.worker import branch, description, talk
 from engine.worker.branch import Position
 from engine.workspace import stored_elsewhere
+from engine.workspace.checkouts import Checkout
 from engine.workspace.mirror import Change
-from engine.workspace.workspaces import Checkout
 
 _MAX_PROOFS = 5
 _CONFLICT_MARKER = re.compile(r"^\+(?:<{7}|>{7}) [0-9a-f]{40}", re.MULTILINE)
@@ -53,7 +52,7 @@ class Submit(BaseModel):
         description="For whoever asked: what was wrong and what you did, in two sentences. What is new comes first"
     )
     tests: list[str] = Field(
-        description="The tests that fail without the change and pass with it, as arguments for the test command, "
+        description="The tests that fail without the change and pass with it, by their path from /workspace, "
         "such as tests/test_api.py::test_empty. Other cases under the same name may pass all along"
     )
     new_files: list[str] = Field(default=[], description="New files or folders that belong in it, test files aside")
@@ -80,6 +79,7 @@ class Ready:
     summary: str
     proven_tests: list[str]
     changes_ci: bool
+    needs_ci: bool
     replies: dict[str, str]
 
 
@@ -97,7 +97,7 @@ class Submitter:
 
     async def prepare(self, submit: Submit, ticket: Ticket, mandate: Mandate) -> Ready:
         services, checkout, mirror = self._services, self._checkout, self._checkout.mirror
-        check_targets(submit.tests)
+        targets = parts.targets_by_folder(checkout.repo, submit.tests)
         replies = await self._check_leave(submit, ticket, mandate)
         remote, tip = await branch.look(services, ticket, mandate.branch)
         if (remote and remote != tip) or (tip and ticket.must_merge_base):
@@ -123,7 +123,7 @@ class Submitter:
         else:
             head = proof.head if proof else await mirror.commit(tree, parents, message + "\n", sign=True)
         if submit.tests and not proof:
-            proof = self._proven[attempt] = await self._prove(head, changes, submit.tests, mandate)
+            proof = self._proven[attempt] = await self._prove(head, changes, targets, mandate)
         validation = services.redact(description.validation(proof))
 
         async with services.database.read() as reader:
@@ -140,6 +140,7 @@ class Submitter:
             summary=services.redact(submit.summary),
             proven_tests=list(proof.failures) if proof else [],
             changes_ci=any(paths.is_ci(change.path) for change in changes if change.path in touched),
+            needs_ci=bool(proof and proof.left_to_ci),
             replies=replies,
         )
 
@@ -195,12 +196,12 @@ class Submitter:
         if _CONFLICT_MARKER.search(await checkout.mirror.diff(checkout.base, tree, context=0)):
             raise Refused("conflict markers are left. `git grep -n '^<<<<<<< '` finds them.")
 
-    async def _prove(self, head: str, changes: list[Change], tests: list[str], mandate: Mandate) -> Proof:
+    async def _prove(self, head: str, changes: list[Change], targets: parts.Targets, mandate: Mandate) -> Proof:
         self._proofs_run[mandate.id] += 1
         if self._proofs_run[mandate.id] > _MAX_PROOFS:
             raise GiveUp(f"I could not prove a fix in {_MAX_PROOFS} attempts.")
         prover = Prover(self._services, self._checkout, self._network)
-        return await prover.prove(head, changes, tests)
+        return await prover.prove(head, changes, targets)
 
     async def _get_consent(self, ticket: Ticket, origin: StoredTrigger, head: str, validation: str) -> None:
         async with self._services.database.read() as reader:

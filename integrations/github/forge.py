@@ -1,15 +1,19 @@
 """The Forge port on GitHub."""
 
 from base64 import b64encode
+from functools import cache
 from urllib.parse import quote
 
 from engine.domain.errors import Refused, Unavailable
-from engine.domain.forge import PullRequest, Remote, Repository
+from engine.domain.forge import CheckState, PullRequest, Remote, Repository
 from integrations.github import markers, payloads
 from integrations.github.client import PAGE, Client, Forbidden, Missing, Need
 from integrations.github.credentials import AppKey, Token
+from integrations.github.permissions import Permissions
+from integrations.github.results import Results, by_name
 
 _LONGEST_TITLE = 256
+_PERMISSION_RETRY_SECONDS = 600
 READ_PULLS, _WRITE_PULLS = "Pull requests: read", "Pull requests: write"
 _LIST_PULLS = Need("list pull requests of", READ_PULLS)
 
@@ -19,6 +23,7 @@ class GitHubForge:
 
     def __init__(self, credential: Token | AppKey, api_url: str | None = None, *, timeout: int = 15) -> None:
         self.client = Client(credential, api_url, timeout)
+        self._results = cache(lambda repo: Results(Permissions(self.client, repo, _PERMISSION_RETRY_SECONDS)))
 
     def close(self) -> None:
         self.client.close()
@@ -49,6 +54,15 @@ class GitHubForge:
         need = Need(f"list the files of pull request {number} of", READ_PULLS)
         files = await self.client.every(repo, f"/pulls/{number}/files", payloads.ChangedFile, need)
         return [name for file in files for name in (file.filename, file.previous_filename) if name]
+
+    async def checks(self, repo: str, commit: str) -> dict[str, CheckState]:
+        self.client.gauges.require_quota(repo)
+        results = self._results(repo)
+        found = by_name([*(await results.statuses(commit) or ()), *(await results.runs(commit, True) or ())])
+        if all(each.state is not CheckState.RUNNING for each in found.values()):
+            unfinished = await results.unfinished_workflows(commit)
+            found |= {f"workflow {each.name}": each for each in unfinished}
+        return {name: each.state for name, each in found.items()}
 
     async def open_pull(self, repo: str, *, branch: str, base: str, title: str, body: str, draft: bool) -> PullRequest:
         # GitHub would allow a second pull request if someone has changed the first one's base.

@@ -163,6 +163,7 @@ class Pull(Opening):
             author=self.user.id,
             title=self.title,
             body=markers.without(self.body),
+            commit=self.head.sha,
         )
 
 

@@ -5,12 +5,25 @@ import pytest
 from engine.domain import paths
 from engine.domain.errors import Refused
 from engine.domain.policy import Repo
-from engine.proof import junit, runs
+from engine.proof import junit, parts, runs
 from engine.proof.junit import Result, Verdict
 from engine.proof.loosening import first_loosening
-from engine.proof.prover import regressions
+from engine.proof.suite import regressions
 
 REPO = Repo(test="./scripts/check.sh {targets} --xml={report}", protected=["migrations/*"])
+TEST = "pytest {targets} --junitxml={report}"
+MONO = Repo(
+    paths={
+        "./api/": {
+            "test": f"../tools/check {TEST}",
+            "start": "(sh db.sh)&& /workspace/seed.py",
+            "depends_on": ["schema.sql"],
+        },
+        "api/plugins": {"test": TEST, "depends_on": []},
+        "@web/app": {"test": TEST, "depends_on": ["api"]},
+        "jobs": {"test": TEST},
+    }
+)
 PASSED, FAILED = Verdict.PASSED, Verdict.FAILED
 
 
@@ -46,7 +59,7 @@ def test_anything_else_is_no_report(report):
     "target", ["tests/test_a.py::TestA::test_b[1.0-1 Byte]", "./pkg/...", "a.BTest#c", "tests/测试.py"]
 )
 def test_good_targets(target):
-    runs.check_targets([target])
+    assert parts.targets_by_folder(REPO, [target]) == {"": [target]}
 
 
 @pytest.mark.parametrize(
@@ -54,7 +67,54 @@ def test_good_targets(target):
 )
 def test_bad_targets(target):
     with pytest.raises(Refused):
-        runs.check_targets([target])
+        parts.targets_by_folder(REPO, [target])
+    with pytest.raises(Refused):
+        parts.targets_by_folder(MONO, [f"api/{target}"])
+
+
+def test_a_named_test_goes_to_the_part_with_the_longest_path():
+    named = [
+        "api/tests/a.py::b[x/y]",
+        "./api/plugins/...",
+        "api/plugins/t.py",
+        "@web/app/a.test.js",
+        "api/plugins2/t.py",
+    ]
+    assert parts.targets_by_folder(MONO, named) == {
+        "api": ["tests/a.py::b[x/y]", "plugins2/t.py"],
+        "api/plugins": ["./...", "t.py"],
+        "@web/app": ["a.test.js"],
+    }
+    with pytest.raises(Refused, match="no test command covers"):
+        parts.targets_by_folder(MONO, ["apis/t.py"])
+
+
+@pytest.mark.parametrize(
+    "changed, affected",
+    [
+        ("README.md", set()),
+        ("@web/app/a.js", {"@web/app"}),
+        ("api/plugins/a.py", {"api", "api/plugins", "@web/app"}),
+        ("schema.sql", {"api", "@web/app"}),
+    ],
+)
+def test_a_change_affects_every_part_that_has_not_said_otherwise(changed, affected):
+    assert parts.affected(MONO, [changed]) == {"jobs", *affected}
+
+
+@pytest.mark.parametrize(
+    "table, problem",
+    [
+        ({}, "`test` is required"),
+        ({"suite": "ci", "paths": {"a": {"test": TEST}}}, "do not inherit"),
+        ({"paths": {"a": {"test": TEST}, "a/": {"test": TEST}}}, "twice"),
+        ({"paths": {"../a": {"test": TEST}}}, "inside the repository"),
+        ({"test": TEST, "depends_on": ["lib/*"]}, "no wildcard"),
+    ],
+)
+def test_bad_parts(table, problem):
+    with pytest.raises(ValueError, match=problem):
+        Repo(**table)
 
 
 @pytest.mark.parametrize(
@@ -138,3 +198,5 @@ def test_kinds_of_path():
     protected = ["web/package.json", "Makefile", "scripts/check.sh", "app/migrations/1.py", ".venv/bin/pytest"]
     assert [path for path in tests + code if paths.is_test(path, REPO)] == tests
     assert [path for path in tests + code + protected if paths.is_protected(path, REPO)] == protected
+    named = ["tools/check", "api/db.sh", "seed.py"]
+    assert [path for path in [*named, "db.sh", "jobs/db.sh"] if paths.is_protected(path, MONO)] == named

@@ -37,7 +37,8 @@ async def test_a_pull_request_is_opened_updated_and_found(github, forge, repo, o
     opened = await open_pull(forge, base="develop", draft=True)
     author = f"@{await forge.client.login('acme/api')}"
     url, key = f"{github.url}/acme/api/pull/1", "github:acme/api:1"
-    assert opened == PullRequest(1, url, "fix", "open", True, key, "develop", False, author, "Fix it", "Because.")
+    text, commit = ("Fix it", "Because."), (await repo.branches())["fix"]
+    assert opened == PullRequest(1, url, "fix", "open", True, key, "develop", False, author, *text, commit)
     assert await forge.pull("acme/api", 1) == opened
     [pull] = repo.pulls
     assert (pull.title, pull.body, pull.base) == ("Fix it", "Because.\n\n<!-- hushfix:pull -->", "develop")

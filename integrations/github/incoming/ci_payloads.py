@@ -77,6 +77,7 @@ class CheckRun(Job):
 
 class WorkflowRun(Identified):
     workflow_id: int
+    name: Text = ""
     event: str
     conclusion: str | None = None
 

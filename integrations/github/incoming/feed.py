@@ -13,10 +13,10 @@ import structlog
 from engine.domain.errors import Refused, StoreDown, Unavailable
 from engine.domain.source import Intake
 from integrations.github.api import RateLimited
-from integrations.github.client import Forbidden
 from integrations.github.incoming.bookmark import Bookmark
 from integrations.github.incoming.pace import Pace
 from integrations.github.keys import SOURCE, Key
+from integrations.github.permissions import Permissions
 from integrations.github.recent import Recent
 from integrations.github.source import GitHubSource
 
@@ -37,10 +37,11 @@ class Feed:
         self.ledger = bookmark.ledger
         self.bookmark = bookmark
         self.pace = pace
+        self.permissions = Permissions(self.client, self.repo, pace.permission_retry)
+        self.if_permitted = self.permissions.if_permitted
         self._locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
         self._moments = count(1)
         self._read_from: Recent[object, int] = Recent(1000)
-        self._forbidden_until: dict[str, float] = {}
         self._quiet_until: dict[str, float] = {}
 
     def lock(self, *subject: object) -> asyncio.Lock:
@@ -65,18 +66,6 @@ class Feed:
 
     async def knows(self, key: Key) -> bool:
         return await self.ledger.knows(str(key))
-
-    async def if_permitted(self, permission: str, read: Callable[[], Awaitable[T]]) -> T | None:
-        """None if the credential lacks `permission`. Refusals use up quota, so it is tried again only now and then."""
-        if time.monotonic() < self._forbidden_until.get(permission, 0.0):
-            return None
-        try:
-            return await read()
-        except Forbidden:
-            # Raises if the whole repository is closed, as it is while single sign-on has lapsed.
-            await self.client.repository(self.repo)
-            self._forbidden_until[permission] = time.monotonic() + self.pace.permission_retry
-            return None
 
     async def warn_lacking(self, permission: str, loss: str) -> None:
         if self._first_warning(permission):

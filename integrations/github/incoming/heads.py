@@ -7,12 +7,13 @@ from datetime import UTC, datetime
 
 from engine.domain.source import Details, Event
 from integrations.github.client import Missing
-from integrations.github.incoming.checks import Checks, Result
+from integrations.github.incoming.checks import Checks
 from integrations.github.incoming.commits import branch_head, lineage, read_commit
 from integrations.github.incoming.conflicts import Doubts
 from integrations.github.incoming.feed import Feed
 from integrations.github.incoming.pulls import Pulls
 from integrations.github.keys import Key, Part
+from integrations.github.results import Result
 from integrations.github.triggers import fact
 
 # A base's newest commits may not have been checked yet.

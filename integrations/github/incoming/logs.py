@@ -7,8 +7,8 @@ import requests
 
 from engine.domain.errors import Unavailable
 from integrations.github.client import Client, Need
+from integrations.github.results import READ_ACTIONS
 
-READ_ACTIONS = "Actions: read"
 LONGEST_EVIDENCE = 15_000
 
 _TAIL_BYTES = 2**20

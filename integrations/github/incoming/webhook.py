@@ -10,9 +10,9 @@ from typing import Any
 from aiohttp import web
 
 from integrations.github.client import Missing
-from integrations.github.incoming.checks import FAILURES
 from integrations.github.incoming.repository import WatchedRepository
 from integrations.github.keys import Key, Part
+from integrations.github.results import FAILURES
 
 # GitHub sends up to 25 MB, but only a huge push comes near this, and polling makes up for it.
 _LARGEST_BODY = 5 * 2**20
