@@ -43,11 +43,11 @@ def join(
     from integrations.machines.remote.terminal import Terminal, harmless
 
     terminal = Terminal(sys.stdin, sys.stdout)
-    _log_to(terminal)
     try:
         address, settings = service_url(url), _settings(config, sandbox)
         state = (state or _default_state(str(address))).expanduser()
         folders = offer(folder or [], read_only or [], state, config)
+        _log_to(terminal)
         _take_off_path([offered.path for offered in folders.values() if offered.writable])
         asyncio.run(_until_signalled(joiner.join(address, code, folders, settings, state, terminal)))
     except (Refused, Unavailable, OSError) as error:
