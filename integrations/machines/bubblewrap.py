@@ -13,10 +13,20 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.domain.errors import Unavailable
+from engine.domain.errors import Refused, Unavailable
+from engine.domain.machine import HOME, WORKSPACE
 from integrations.machines.environment import HOSTNAME
 from integrations.machines.folders import delete_tree, make_writable, unused_name
-from integrations.machines.launcher import NOBODY, Link, Mount, Plan, host_user, supervisor_command
+from integrations.machines.launcher import (
+    NOBODY,
+    SPARE_PROCESSES,
+    Launcher,
+    Link,
+    Mount,
+    Plan,
+    host_user,
+    supervisor_command,
+)
 from integrations.machines.settings import MachineSettings
 from integrations.machines.supervisor.frames import CHUNK
 
@@ -32,6 +42,14 @@ FROM_ETC = (
 NOT_PROGRAMS = ("/usr/src", "/usr/local/src", "/usr/local/etc", "/usr/local/var")
 TEMPORARY = {"tmp": "/tmp", "var-tmp": "/var/tmp", "shm": "/dev/shm"}
 EXIT_SECONDS = 5
+# mount's newer way of calling the kernel cuts an option at 255 bytes.
+MOUNT_OVERLAYS = """while [ "$1" != -- ]; do
+  LIBMOUNT_FORCE_MOUNT2=always PATH=$0 mount -n -t overlay -o "$1" overlay "$2" || exit
+  shift 2
+done
+shift
+exec "$@"
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,13 +93,23 @@ class Bubblewrap:
         self._program = program
         self._run = run
         self._as_root = os.getuid() == 0
+        self._unshare = shutil.which("unshare", path=SYSTEM_PATH) or "unshare"
+        # bwrap's own overlays need no root, but the kernel lets no folder of their lower layer be renamed.
+        self.may_overlay = self._as_root
         self._path = ":".join([*(f"{folder}/bin" for folder in settings.toolchain), SYSTEM_PATH])
         self._toolchain, self._covered = toolchain_options(settings.toolchain, state_dir)
         self._command = supervisor_command(
             shutil.which("python3", path="/usr/bin") or "python3",
-            settings.memory_mb,
+            settings,
+            (WORKSPACE, HOME, *TEMPORARY.values()),
             become=NOBODY if self._as_root else 0,
-            process_limit=settings.processes if counts_processes_by_namespace() else 0,
+            process_cap=settings.processes + SPARE_PROCESSES if counts_processes_by_namespace() else 0,
+        )
+
+    async def with_image(self, image: str) -> Launcher:
+        raise Refused(
+            f"The image {image} cannot be used, since this Machine's sandboxes are bubblewrap's. "
+            "Start Docker or Podman and set kind to docker under [sandbox], or name no image for the repository."
         )
 
     @asynccontextmanager
@@ -91,14 +119,16 @@ class Bubblewrap:
             stack.push_async_callback(delete_tree, scratch)
             # On disk, because a tmpfs would be memory that no limit counts.
             temporary = [Mount(make_writable(scratch / name), at, True) for name, at in TEMPORARY.items()]
+            mounting, mounts = self._overlays(plan.mounts, scratch)
             link_end, (reader, writer) = await socket_pair(stack)
             control_end, (info, go_ahead) = await socket_pair(stack)
             # bwrap closes each of the two descriptors separately.
             with link_end, control_end, control_end.dup() as block_end:
                 process = await asyncio.create_subprocess_exec(
+                    *mounting,
                     self._program,
                     *self._isolation(control_end.fileno(), block_end.fileno()),
-                    *self._file_system(temporary, plan),
+                    *self._file_system(temporary, mounts),
                     *self._command,
                     env={"PATH": self._path, **plan.environment},
                     stdin=link_end.fileno(),
@@ -123,7 +153,20 @@ class Bubblewrap:
                         os.kill(first_pid, signal.SIGKILL)
                 go_ahead.close()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(process.wait(), EXIT_SECONDS)
+                    async with asyncio.timeout(EXIT_SECONDS):
+                        await process.wait()
+
+    def _overlays(self, mounts: tuple[Mount, ...], scratch: Path) -> tuple[list[str], list[Mount]]:
+        """The command that mounts the overlays, in a namespace that ends with the sandbox, and what to bind then."""
+        arguments, binds = [], []
+        for mount in mounts:
+            if mount.lowers:
+                work, merged = (make_writable(unused_name(scratch)) for _ in range(2))
+                arguments += [mount.overlay_options(work), str(merged)]
+                mount = Mount(merged, mount.target, mount.writable)
+            binds.append(mount)
+        mounting = [self._unshare, "--mount", "/bin/sh", "-c", MOUNT_OVERLAYS, SYSTEM_PATH, *arguments, "--"]
+        return mounting if arguments else [], binds
 
     def _isolation(self, info_fd: int, block_fd: int) -> list[str]:
         options = ["--unshare-all", "--unshare-user", "--as-pid-1", "--die-with-parent", "--new-session"]
@@ -135,11 +178,11 @@ class Bubblewrap:
             options += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
         return options
 
-    def _file_system(self, temporary: list[Mount], plan: Plan) -> list[str]:
+    def _file_system(self, temporary: list[Mount], mounts: list[Mount]) -> list[str]:
         options = ["--proc", "/proc", "--dev", "/dev"]
         options += [option for mount in temporary for option in bind(mount)]
         options += self._toolchain
-        options += [option for mount in plan.mounts for option in bind(mount)]
+        options += [option for mount in mounts for option in bind(mount)]
         options += [option for path in (*self._covered, "/dev", "/") for option in ("--remount-ro", path)]
         return [*options, "--chdir", "/"]
 

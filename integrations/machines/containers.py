@@ -1,6 +1,7 @@
 """Sandboxes made by Docker or Podman."""
 
 import asyncio
+import copy
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -12,13 +13,14 @@ from aiodocker.containers import DockerContainer
 from aiodocker.stream import Stream
 from aiohttp import ClientError, ClientTimeout
 
-from engine.domain.errors import Unavailable
+from engine.domain.errors import Refused, Unavailable
+from engine.domain.machine import HOME, WORKSPACE
 from integrations.machines.environment import HOSTNAME
 from integrations.machines.images import image_id
-from integrations.machines.launcher import Link, Plan, User, host_user, supervisor_command
+from integrations.machines.launcher import SPARE_PROCESSES, Launcher, Link, Plan, User, host_user, supervisor_command
 from integrations.machines.settings import MachineSettings
+from integrations.machines.volumes import RUN_LABEL, STATE_LABEL, Volumes
 
-STATE_LABEL, RUN_LABEL = "hushfix.state", "hushfix.run"
 ANSWER_SECONDS = 10
 REQUEST_TIMEOUT = ClientTimeout(total=120)
 STDOUT = 1
@@ -50,6 +52,7 @@ class AttachedLink:
 
 class Containers:
     kind = "docker"
+    may_overlay = True
     advice = (
         "The image needs bash, git and python3 (3.8 or newer), and the engine must see the state folder "
         "at the same path as Hushfix does. Or set kind to bubblewrap under [sandbox]."
@@ -59,17 +62,28 @@ class Containers:
         self.identity = image
         # A rootless engine maps a container's root to the user who runs it.
         self.user = User(0, 0) if "name=rootless" in security else host_user()
-        self._remaps_users = "name=userns" in security
+        self._users = "host" if "name=userns" in security else ""
         self._settings = settings
-        self._run = run
+        self._labels = {STATE_LABEL: str(run.parent), RUN_LABEL: run.name}
         self._api_version = api_version
+        self.volumes = Volumes(run, self._labels, image, self._users)
+
+    async def with_image(self, image: str) -> Launcher:
+        other = copy.copy(self)
+        with engine_errors():
+            async with client(self._settings.docker_host, self._api_version) as docker:
+                other.identity = await image_id(docker, image)
+        return other
 
     @asynccontextmanager
     async def launch(self, plan: Plan) -> AsyncIterator[Link]:
         with engine_errors():
             # One client a sandbox: a client has 100 connections, and each sandbox holds one.
-            async with client(self._settings.docker_host, self._api_version) as docker:
-                container = await docker.containers.create(self._configuration(plan))
+            async with (
+                client(self._settings.docker_host, self._api_version) as docker,
+                self.volumes.mounts(docker, plan.mounts) as mounts,
+            ):
+                container = await docker.containers.create(self._configuration(plan, mounts))
                 stream = container.attach(stdin=True, stdout=True, stderr=True)
                 try:
                     await stream.__aenter__()
@@ -80,33 +94,30 @@ class Containers:
                         await stream.close()
                     await remove(container)
 
-    def _configuration(self, plan: Plan) -> dict[str, Any]:
+    def _configuration(self, plan: Plan, mounts: list[dict[str, Any]]) -> dict[str, Any]:
         memory = self._settings.memory_mb * 2**20
         return {
             "Image": self.identity,
-            "Entrypoint": supervisor_command("python3", self._settings.memory_mb),
+            "Entrypoint": supervisor_command("python3", self._settings, (WORKSPACE, HOME, "/tmp", "/var/tmp")),
             "Env": [f"{name}={value}" for name, value in plan.environment.items()],
             "User": f"{self.user.uid}:{self.user.gid}",
             "Hostname": HOSTNAME,
             "WorkingDir": "/",
-            "Labels": {STATE_LABEL: str(self._run.parent), RUN_LABEL: self._run.name},
+            "Labels": self._labels,
             "Healthcheck": {"Test": ["NONE"]},
             # Stdin closes with the service's connection, so the sandbox does not outlive the service.
             **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
             "StopSignal": "SIGKILL",
             "HostConfig": {
-                "Mounts": [
-                    {"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": not writable}
-                    for source, target, writable in plan.mounts
-                ],
+                "Mounts": mounts,
                 "NetworkMode": "none",
                 "CapDrop": ["ALL"],
                 "SecurityOpt": ["no-new-privileges", "label=disable"],  # SELinux would deny the mounts
-                "UsernsMode": "host" if self._remaps_users else "",
+                "UsernsMode": self._users,
                 "Memory": memory,
                 "MemorySwap": memory,
                 "ShmSize": memory // 4,
-                "PidsLimit": self._settings.processes,
+                "PidsLimit": self._settings.processes + SPARE_PROCESSES,
                 "LogConfig": {"Type": "none"},  # or the engine would keep a copy of all output
                 "Init": False,
                 "AutoRemove": True,
@@ -128,8 +139,14 @@ async def open_containers(settings: MachineSettings, run: Path) -> AsyncIterator
     with engine_errors():
         async with client(settings.docker_host, docker.api_version) as docker:
             await clear_leftovers(docker, run.parent)
-            image = await image_id(docker, settings.image)
-    yield Containers(settings, run, image, security, docker.api_version)
+            try:
+                image = await image_id(docker, settings.image)
+            except Refused as error:
+                advice = "Under [sandbox], set image to one that the engine has, or kind to bubblewrap."
+                raise Unavailable(f"{error} {advice}") from error
+            containers = Containers(settings, run, image, security, docker.api_version)
+            await containers.volumes.clear_leftovers(docker)
+    yield containers
 
 
 def client(address: str | None, api_version: str = "auto") -> Docker:

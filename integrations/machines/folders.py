@@ -1,9 +1,10 @@
-"""Folders on the host that sandboxes write to. `cp` and `rm` keep big trees off the event loop."""
+"""Folders on the host that sandboxes write to. `cp`, `du` and `rm` keep big trees off the event loop."""
 
 import asyncio
 import fcntl
 import os
 import secrets
+import sys
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
@@ -39,6 +40,19 @@ async def run_tool(*argv: str | Path) -> None:
         raise OSError(complaint[-500:].decode(errors="replace").strip())
 
 
+async def copy_tree(original: Path, copy: Path) -> None:
+    """Follows no symlink, and shares blocks where the file system can."""
+    await run_tool("cp", "-a", *(["--reflink=auto"] if sys.platform == "linux" else []), original, copy)
+
+
+async def measure_tree(folder: Path) -> int:
+    """Follows no symlink, and leaves out what it cannot read."""
+    pipe, nothing = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+    tool = await asyncio.create_subprocess_exec("du", "-sk", folder, stdin=nothing, stdout=pipe, stderr=nothing)
+    words = (await tool.communicate())[0].split()
+    return int(words[0]) * 1024 if words else 0
+
+
 async def delete_tree(folder: Path) -> None:
     """Follows no symlink. What cannot be deleted is logged, and tried again at the next start."""
     # Some tools, such as Go, leave read-only folders.
@@ -49,7 +63,29 @@ async def delete_tree(folder: Path) -> None:
         log.warning("could not delete a folder", folder=str(folder), reason=str(error))
 
 
-def _lock(folder: Path, held: ExitStack, flags: int = 0) -> bool:
+class Trash:
+    """Takes a folder away at once, and deletes it in the background."""
+
+    def __init__(self, run: Path) -> None:
+        self._run = run
+        self._one_at_a_time = asyncio.Lock()
+        self._deleting: set[asyncio.Task[None]] = set()
+
+    def discard(self, folder: Path) -> None:
+        if folder.exists():
+            deleting = asyncio.create_task(self._delete(folder.rename(unused_name(self._run))))
+            self._deleting.add(deleting)
+            deleting.add_done_callback(self._deleting.remove)
+
+    async def emptied(self) -> None:
+        await asyncio.gather(*self._deleting)
+
+    async def _delete(self, folder: Path) -> None:
+        async with self._one_at_a_time:
+            await delete_tree(folder)
+
+
+def lock(folder: Path, held: ExitStack, flags: int = 0) -> bool:
     try:
         fd = os.open(folder, os.O_RDONLY)
         held.callback(os.close, fd)
@@ -65,11 +101,11 @@ async def run_folder(runs: Path) -> AsyncIterator[Path]:
     runs.mkdir(exist_ok=True)
     with ExitStack() as held:
         with ExitStack() as briefly:
-            _lock(runs, briefly)  # so that no folder is seen before its lock
-            dead = [run for run in runs.iterdir() if _lock(run, held, fcntl.LOCK_NB)]
+            lock(runs, briefly)  # so that no folder is seen before its lock
+            dead = [run for run in runs.iterdir() if lock(run, held, fcntl.LOCK_NB)]
             own = unused_name(runs)
             own.mkdir()
-            _lock(own, held)
+            lock(own, held)
         try:
             for run in dead:
                 await delete_tree(run)

@@ -1,6 +1,7 @@
-"""The image that containers start from: the operator's, or the one built from the Dockerfile here."""
+"""The image that containers start from: a repository's, the operator's, or the one built from the Dockerfile here."""
 
 import hashlib
+import re
 from io import BytesIO
 from pathlib import Path
 
@@ -8,28 +9,32 @@ import structlog
 from aiodocker import Docker, DockerError
 from aiodocker.utils import mktar_from_dockerfile
 
-from engine.domain.errors import Unavailable
+from engine.domain.errors import Refused
 
 log = structlog.get_logger()
 
 DOCKERFILE = Path(__file__).with_name("Dockerfile").read_bytes()
 DEFAULT_IMAGE = f"localhost/hushfix-sandbox:{hashlib.sha256(DOCKERFILE).hexdigest()[:12]}"
+IMAGE_NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9_.:/@-]{0,400}")
 
 
 async def image_id(docker: Docker, image: str | None) -> str:
     """Pulls or builds the image if the engine lacks it. The id stays the same when a tag moves."""
     name = image or DEFAULT_IMAGE
+    if not IMAGE_NAME.fullmatch(name):
+        raise Refused(f"{name!r} is not the name of an image.")
     try:
         return str((await docker.images.inspect(name))["Id"])
     except DockerError as error:
-        if error.status != 404:
+        if error.status not in (400, 404):
             raise
     try:
         await (pull(docker, image) if image else build(docker))
     except DockerError as error:
-        raise Unavailable(
-            f"The image {name} could not be {'pulled' if image else 'built'}: {error.message.strip()}. "
-            "Under [sandbox], set image to one that the engine has, or kind to bubblewrap."
+        await docker.version()  # fails if it is the engine that is at fault
+        advice = " Check its name, and pull a private image yourself first." if image else ""
+        raise Refused(
+            f"The image {name} could not be {'pulled' if image else 'built'}: {error.message.strip()}.{advice}"
         ) from error
     return str((await docker.images.inspect(name))["Id"])
 

@@ -2,27 +2,32 @@
 
 import asyncio
 import hashlib
-import re
-from collections import Counter, defaultdict
+import os
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from engine.domain.errors import Unavailable
+import structlog
+
+from engine.domain.errors import Refused, Unavailable
 from engine.domain.machine import HOME, WORKSPACE, Disk, Sandbox
 from engine.domain.network import NO_NETWORK, Network
 from integrations.machines.egress import Egress
 from integrations.machines.environment import BUNDLE, own_environment
-from integrations.machines.folders import delete_tree, make_writable, run_tool, unused_name
+from integrations.machines.folders import make_writable, unused_name
 from integrations.machines.launcher import Launcher, Link, Mount, Plan
 from integrations.machines.launches import Launches
 from integrations.machines.sandbox import SupervisedSandbox
 from integrations.machines.settings import MachineSettings
 from integrations.machines.shared import write_bundle, write_shared
+from integrations.machines.workspaces import PARTS, Workspaces
 
-NAME = re.compile(r"[a-z0-9-]{1,200}")
-PARTS = {"workspace": WORKSPACE, "home": HOME}
+log = structlog.get_logger()
+
 LONGEST_ANSWER = 2**22
+MOST_LAYERS = 8
 
 TRIAL = """
 for tool in git python3 cp; do command -v $tool >/dev/null || { echo "it has no $tool"; exit 1; }; done
@@ -30,48 +35,52 @@ touch written || exit
 uname -m; cat /etc/os-release; python3 --version; node --version
 true
 """
+RENAME_TRIAL = "mv before after && test -d after/inside || exit"
 SYSTEM_CERTIFICATES = "cat /etc/ssl/certs/ca-certificates.crt || cat /etc/pki/tls/certs/ca-bundle.crt || true"
-COPY = f"cp -a /original/workspace/. {WORKSPACE} && cp -a /original/home/. {HOME}"
+FLATTEN = f"cp -a {WORKSPACE}/. /flat/workspace && cp -a {HOME}/. /flat/home"
+
+Mounts = AbstractAsyncContextManager[Sequence[Mount]]
+
+
+@dataclass(frozen=True, slots=True)
+class Toolchain:
+    launcher: Launcher
+    shared: tuple[Mount, ...]
+    name: str = ""
+    image: str | None = None
+    """As a repository named it."""
 
 
 class LocalMachine:
-    def __init__(
-        self, launcher: Launcher, settings: MachineSettings, workspaces: Path, run: Path, egress: Egress
-    ) -> None:
+    def __init__(self, launcher: Launcher, settings: MachineSettings, root: Path, run: Path, egress: Egress) -> None:
         self.kind = launcher.kind
-        self._toolchain = ""
+        self.overlays = False
+        """Whether new copies are overlays."""
         self._egress = egress
         self._launcher = launcher
         self._settings = settings
-        self._workspaces = workspaces
         self._run = run
-        self._shared = write_shared(run / "shared", launcher.user)
+        self._workspaces = Workspaces(root, run)
         self._launches = Launches()
-        self._open: Counter[Path] = Counter()
-        self._copies: defaultdict[Path, set[asyncio.Event]] = defaultdict(set)
-        workspaces.mkdir(exist_ok=True)
+        self._toolchains: dict[str | None, Toolchain] = {}
+        self._trying: defaultdict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def try_out(self) -> None:
-        """Run a real sandbox, and learn its toolchain from it."""
-        async with self._scratch() as folder:
+        """Run a real sandbox, on an overlay if that works, and learn its toolchain from it."""
+        if self._settings.overlay and self._launcher.may_overlay:
             try:
-                versions = await self._run_script(TRIAL, folder)
-                if not (folder / "workspace" / "written").exists():
-                    raise Unavailable("The sandbox does not share this host's folders.")
+                self._toolchains[None] = await self._try(self._launcher, on_overlay=True)
+                self.overlays = True
+                return
             except Unavailable as error:
-                raise Unavailable(f"{str(error).rstrip('.')}. {self._launcher.advice}") from error
-            if self._settings.certificates:
-                system = await self._run_script(SYSTEM_CERTIFICATES, folder)
-                write_bundle(self._run / "shared" / BUNDLE, system, self._settings.certificates)
-        digest = hashlib.sha256(f"{self._launcher.identity} {self._launcher.user}".encode() + versions)
-        self._toolchain = f"{self.kind}-{digest.hexdigest()[:12]}"
+                log.info("workspaces will be copied file by file", reason=str(error))
+        try:
+            self._toolchains[None] = await self._try(self._launcher)
+        except Unavailable as error:
+            raise Unavailable(f"{str(error).rstrip('.')}. {self._launcher.advice}") from error
 
     async def toolchain(self, image: str | None = None) -> str:
-        return self._toolchain
-
-    async def seal(self, workspace: str, name: str) -> None:
-        with failing_as_unavailable(f"Workspace {workspace} could not be sealed"):
-            self._folder(workspace).rename(self._folder(name))
+        return (await self._toolchain(image)).name
 
     async def open(
         self, workspace: str, *, copy_of: str | None = None, image: str | None = None, network: Network = NO_NETWORK
@@ -82,77 +91,122 @@ class LocalMachine:
         self, workspace: str, *, copy_of: str | None = None, image: str | None = None
     ) -> AbstractAsyncContextManager[Link]:
         """Prepare a workspace. It is open while the result is entered, which may raise OSError or `Unavailable`."""
-        folder = self._folder(workspace)
-        original = None if copy_of is None else self._folder(copy_of)
+        folder = self._workspaces.folder(workspace)
+        original = None if copy_of is None else self._workspaces.folder(copy_of)
+        toolchain = await self._toolchain(image)
         with failing_as_unavailable(f"Workspace {workspace} could not be opened"):
             if original and not folder.exists():
-                await self._copy(original, folder)
-            while folder in self._copies:
-                await next(iter(self._copies[folder])).wait()
-            return self._launches.track(self._launch(folder))
+                await self._workspaces.copy(original, folder, self.overlays)
+            folder.mkdir(exist_ok=True)
+        return self._launch(toolchain, self._workspaces.opened(folder))
 
     def attach_folder(self, mounts: Sequence[Mount]) -> AbstractAsyncContextManager[Link]:
         """A sandbox on a person's own folders, with a HOME that is thrown away."""
-        return self._launches.track(self._launch_on(mounts))
+        return self._launch(self._toolchains[None], self._with_empty_home(mounts))
 
-    async def disk(self) -> Disk:
-        sizes = await asyncio.to_thread(lambda: [path.lstat().st_size for path in self._workspaces.rglob("*")])
-        return Disk(sum(sizes), self._settings.budget_gb * 2**30)
+    async def seal(self, workspace: str, name: str) -> None:
+        folder, sealed = self._workspaces.folder(workspace), self._workspaces.folder(name)
+        with failing_as_unavailable(f"Workspace {workspace} could not be sealed"):
+            if len(self._workspaces.layers_under(folder)) < MOST_LAYERS:
+                self._workspaces.seal(folder, sealed)
+            else:
+                await self._seal_flat(folder, sealed)
 
     async def workspaces(self) -> list[str]:
         with failing_as_unavailable("The workspaces could not be listed"):
-            return sorted(folder.name for folder in self._workspaces.iterdir() if NAME.fullmatch(folder.name))
+            return self._workspaces.names()
 
     async def remove(self, workspace: str) -> None:
-        folder = self._folder(workspace)
-        while folder in self._copies:
-            await next(iter(self._copies[folder])).wait()
-        if self._is_open(folder):
-            raise Unavailable(f"Workspace {workspace} is open in a sandbox.")
-        if folder.exists():
-            with failing_as_unavailable(f"Workspace {workspace} could not be removed"):
-                doomed = folder.rename(unused_name(self._run))
-            await delete_tree(doomed)
+        with failing_as_unavailable(f"Workspace {workspace} could not be removed"):
+            self._workspaces.remove(self._workspaces.folder(workspace))
+
+    async def disk(self) -> Disk:
+        with failing_as_unavailable("The workspaces could not be measured"):
+            return Disk(await self._workspaces.used(), int(self._settings.budget_gb * 2**30))
 
     async def close(self) -> None:
         await self._launches.close()
+        await self._workspaces.close()
 
-    def _folder(self, workspace: str) -> Path:
-        if not NAME.fullmatch(workspace):
-            raise ValueError(f"A workspace's name is 1 to 200 of a-z, 0-9 and '-', unlike {workspace!r}.")
-        return self._workspaces / workspace
+    async def _seal_flat(self, folder: Path, sealed: Path) -> None:
+        """Or copies of copies would pile up layers for ever. Only a sandbox sees them merged."""
+        with self._workspaces.draft() as flat:
+            targets = [Mount(make_writable(flat / part), f"/flat/{part}", writable=True) for part in PARTS]
+            async with self._workspaces.opened(folder) as mounts:
+                await self._run_script(FLATTEN, self._toolchains[None], *mounts, *targets)
+            self._workspaces.seal(flat, sealed)
+        self._workspaces.remove(folder)
 
-    def _is_open(self, folder: Path) -> bool:
-        return self._open[folder] > 0
+    async def _toolchain(self, image: str | None) -> Toolchain:
+        async with self._trying[image]:
+            if image is not None and image not in self._toolchains:
+                with failing_as_unavailable(f"The image {image} could not be tried"):
+                    self._toolchains[image] = await self._try_image(image)
+        return self._toolchains[image]
 
-    @asynccontextmanager
-    async def _launch(self, folder: Path, *extra: Mount) -> AsyncIterator[Link]:
-        own = (Mount(make_writable(folder / part), target, writable=True) for part, target in PARTS.items())
-        self._open[folder] += 1
+    async def _try_image(self, image: str) -> Toolchain:
+        launcher = await self._launcher.with_image(image)
         try:
-            async with self._launcher.launch(self._plan(*own, *extra)) as link:
-                yield link
-        finally:
-            self._open[folder] -= 1
+            return replace(await self._try(launcher), image=image)
+        except Unavailable as error:
+            await self._try(self._launcher)  # fails too if the image is not at fault
+            raise Refused(
+                f"The image {image} cannot be used. {str(error).rstrip('.')}. "
+                "It needs bash, git, coreutils and python3 (3.8 or newer), usable by any user."
+            ) from error
+
+    async def _try(self, launcher: Launcher, on_overlay: bool = False) -> Toolchain:
+        shared = unused_name(self._run)
+        untried = Toolchain(launcher, write_shared(shared, launcher.user))
+        with self._workspaces.draft() as folder:
+            workspace, home = self._workspaces.mounts(folder)
+            script, mount = TRIAL, workspace
+            if on_overlay:
+                for inner in ("lower", "lower/before", "lower/before/inside"):
+                    make_writable(folder / inner)
+                script, mount = RENAME_TRIAL + TRIAL, workspace._replace(lowers=(folder / "lower",))
+            versions = await self._run_script(script, untried, mount, home)
+            if not os.path.lexists(workspace.source / "written"):
+                raise Unavailable("The sandbox does not share this host's folders.")
+            if on_overlay and (workspace.source / "after" / "inside").exists():  # mv had to copy it
+                raise Unavailable("A folder in an overlay cannot be renamed.")
+            if self._settings.certificates:
+                system = await self._run_script(SYSTEM_CERTIFICATES, untried, workspace, home)
+                write_bundle(shared / BUNDLE, system, self._settings.certificates)
+        digest = hashlib.sha256(f"{launcher.identity} {launcher.user}".encode() + versions)
+        return Toolchain(launcher, untried.shared, f"{self.kind}-{digest.hexdigest()[:12]}")
 
     @asynccontextmanager
-    async def _launch_on(self, mounts: Sequence[Mount]) -> AsyncIterator[Link]:
-        async with self._scratch() as home:
-            plan = self._plan(Mount(make_writable(home), HOME, writable=True), *mounts)
-            async with self._launcher.launch(plan) as link:
-                yield link
+    async def _with_empty_home(self, mounts: Sequence[Mount]) -> AsyncIterator[Sequence[Mount]]:
+        for mount in mounts:
+            if mount.source.is_symlink():  # an earlier command may have made it, to be shown what it points to
+                raise Unavailable(f"{mount.target} is a symbolic link, and is not followed.")
+        with self._workspaces.draft() as home:
+            yield Mount(make_writable(home), HOME, writable=True), *mounts
 
-    def _plan(self, *mounts: Mount) -> Plan:
-        return Plan((*self._shared, *mounts), own_environment(self._settings))
+    def _launch(self, toolchain: Toolchain, mounts: Mounts) -> AbstractAsyncContextManager[Link]:
+        @asynccontextmanager
+        async def launch() -> AsyncIterator[Link]:
+            async with mounts as own:
+                plan = Plan((*toolchain.shared, *own), own_environment(self._settings))
+                try:
+                    async with toolchain.launcher.launch(plan) as link:
+                        yield link
+                except Unavailable:
+                    if toolchain.image:  # it may have been pruned, so the next call looks for it again
+                        self._toolchains.pop(toolchain.image, None)
+                    raise
+
+        return self._launches.track(launch())
 
     async def _supervise(self, launch: AbstractAsyncContextManager[Link], network: Network) -> SupervisedSandbox:
         sandbox = SupervisedSandbox(launch, self._egress, network)
         await sandbox.started()
         return sandbox
 
-    async def _run_script(self, script: str, folder: Path, *extra: Mount) -> bytes:
+    async def _run_script(self, script: str, toolchain: Toolchain, *mounts: Mount) -> bytes:
         output = bytearray()
-        sandbox = await self._supervise(self._launches.track(self._launch(folder, *extra)), NO_NETWORK)
+        sandbox = await self._supervise(self._launch(toolchain, nullcontext(mounts)), NO_NETWORK)
         try:
             status = await sandbox.exec(
                 ["bash", "-c", script], lambda data: output.extend(data[: LONGEST_ANSWER - len(output)])
@@ -162,42 +216,6 @@ class LocalMachine:
         if status:
             raise Unavailable(f"The sandbox failed: {output[-500:].decode(errors='replace').strip()}")
         return bytes(output)
-
-    async def _copy(self, original: Path, folder: Path) -> None:
-        if not original.exists():
-            raise Unavailable(f"There is no workspace {original.name} to copy.")
-        async with self._scratch() as draft:
-            with self._copying(original):
-                if self._is_open(original):
-                    # A running command could swap a folder for a symlink under the host's `cp`.
-                    parts = (Mount(original / part, f"/original/{part}") for part in PARTS)
-                    await self._run_script(COPY, draft, *parts)
-                else:
-                    await run_tool("cp", "-a", original, draft)
-            if not folder.exists():
-                draft.rename(folder)
-
-    @contextmanager
-    def _copying(self, original: Path) -> Iterator[None]:
-        """Until it ends, no sandbox opens on `original`, and it is not removed."""
-        finished = asyncio.Event()
-        self._copies[original].add(finished)
-        try:
-            yield
-        finally:
-            finished.set()
-            self._copies[original].remove(finished)
-            if not self._copies[original]:
-                del self._copies[original]
-
-    @asynccontextmanager
-    async def _scratch(self) -> AsyncIterator[Path]:
-        folder = unused_name(self._run)
-        try:
-            yield folder
-        finally:
-            if folder.exists():
-                await delete_tree(folder)
 
 
 @contextmanager

@@ -29,10 +29,10 @@ async def open_machine(
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             run = await stack.enter_async_context(run_folder(own / "runs"))
             launcher = await choose_launcher(settings, state_dir, run, stack)
-            machine = LocalMachine(launcher, settings, own / "workspaces", run, egress or Egress(settings))
+            machine = LocalMachine(launcher, settings, own, run, egress or Egress(settings))
             stack.push_async_callback(machine.close)
             await machine.try_out()
-        log.info("sandboxes ready", kind=machine.kind, toolchain=await machine.toolchain())
+        log.info("sandboxes ready", kind=machine.kind, toolchain=await machine.toolchain(), overlay=machine.overlays)
         yield machine
 
 

@@ -19,8 +19,9 @@ class MachineSettings(BaseModel):
     memory_mb: int = Field(default=4096, ge=64)
     processes: int = Field(default=1024, ge=16)
     disk_mb: int = Field(default=20480, ge=1)
-    budget_gb: int = Field(default=50, ge=1)
-    command_minutes: float | None = Field(default=None, gt=0)
+    budget_gb: float = Field(default=50, gt=0, allow_inf_nan=False)
+    command_minutes: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    overlay: bool = True
     package_index: str | None = None
     npm_registry: str | None = None
     certificates: Path | None = None

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from integrations.machines import MachineSettings, open_machine
+from tests.machines.joined import joined_machine
 
 
 @pytest.fixture
@@ -14,8 +15,20 @@ def bubblewrap():
 @pytest.fixture(params=["bubblewrap", "docker"])
 def settings(request):
     """Makes settings for each kind of sandbox in turn."""
-    base = {"kind": request.param}
-    if request.param == "docker":
+    return settings_for(request, request.param)
+
+
+@pytest.fixture(params=["bubblewrap", "docker", "joined"])
+def any_machine(request, state):
+    """Opens each kind of Machine in turn, with changes to its settings. The joined one is a member of the pool."""
+    opening = joined_machine if request.param == "joined" else open_machine
+    settings = settings_for(request, "bubblewrap" if request.param == "joined" else request.param)
+    return lambda **changes: opening(settings(**changes), state)
+
+
+def settings_for(request, kind):
+    base = {"kind": kind}
+    if kind == "docker":
         engine = request.getfixturevalue("podman")
         base |= {"docker_host": engine.host, "image": engine.image}
     else:

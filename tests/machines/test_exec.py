@@ -9,11 +9,13 @@ from engine.domain.errors import Unavailable
 from tests.machines.helpers import Sleepers, shell, succeed, until
 
 
-async def test_a_command_gives_its_status_and_both_outputs_in_order(sandbox):
-    assert await shell(sandbox, "pwd; echo b >&2; echo c >/dev/stdout; exit 3") == (3, "/workspace\nb\nc\n")
-    assert await shell(sandbox, "kill -TERM $$") == (143, "")
-    assert await shell(sandbox, "yes | head -1") == (0, "y\n")
-    assert await succeed(sandbox, "cat; echo after-eof") == "after-eof"
+async def test_a_command_gives_its_status_and_both_outputs_in_order(any_machine):
+    async with any_machine() as machine:
+        sandbox = await machine.open("work")
+        assert await shell(sandbox, "pwd; echo b >&2; echo c >/dev/stdout; exit 3") == (3, "/workspace\nb\nc\n")
+        assert await shell(sandbox, "kill -TERM $$") == (143, "")
+        assert await shell(sandbox, "yes | head -1") == (0, "y\n")
+        assert await succeed(sandbox, "cat; echo after-eof") == "after-eof"
 
 
 async def test_a_command_that_cannot_start_says_why(sandbox):

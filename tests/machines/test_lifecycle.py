@@ -9,7 +9,7 @@ import pytest
 
 from engine.domain.errors import Unavailable
 from integrations.machines import MachineSettings, open_machine
-from integrations.machines.containers import RUN_LABEL, STATE_LABEL
+from integrations.machines.volumes import RUN_LABEL, STATE_LABEL
 from tests.machines.helpers import Sleepers, shell, succeed, until
 
 SERVICE = """
@@ -22,7 +22,10 @@ async def main(settings, state, script, user):
     if user:
         os.setgroups([]); os.setgid(int(user)); os.setuid(int(user))
     async with open_machine(MachineSettings.model_validate_json(settings), Path(state)) as machine:
-        await (await machine.open("original")).close()
+        draft = await machine.open("draft")
+        await draft.exec(["bash", "-c", "mkdir old; touch old/file old/other"], print)
+        await draft.close()
+        await machine.seal("draft", "original")
         sandbox = await machine.open("work", copy_of="original")
         status = await sandbox.exec(["bash", "-ec", script], print)
         await sandbox.close()
@@ -55,7 +58,7 @@ async def test_leaving_closes_every_sandbox_and_keeps_the_workspaces(settings, s
 
 async def test_sandboxes_die_with_a_killed_service_and_the_next_one_tidies_up(settings, state):
     sleepers = Sleepers()
-    script = f"touch /tmp/litter; setsid {sleepers.command} & {sleepers.command}"
+    script = f"touch /tmp/litter; mv old new; setsid {sleepers.command} & {sleepers.command}"
     service = await start_service(settings(), state, script)
     try:
         await until(lambda: sleepers.count() == 2)
@@ -64,8 +67,10 @@ async def test_sandboxes_die_with_a_killed_service_and_the_next_one_tidies_up(se
         await service.wait()
 
     await until(lambda: sleepers.count() == 0)
-    async with open_machine(settings(), state):
+    async with open_machine(settings(), state) as machine:
         assert not list(state.rglob("litter"))
+        assert str(state) not in Path("/proc/mounts").read_text()
+        assert await succeed(await machine.open("work"), "ls . new | xargs") == ".: new new: file other"
 
 
 async def test_a_second_process_on_the_same_state_disturbs_no_live_sandbox(settings, state, sandbox):
@@ -112,6 +117,7 @@ async def test_a_service_that_is_not_root_works_and_can_remove_its_files(setting
         os.chown(engine.removeprefix("unix://"), user, -1)
     script = (
         f"test $(id -u) = {user}; git init -q; git commit -qm one --allow-empty; "
+        'python3 -c \'import os; os.rename("old", "new")\'; rm new/file; '
         "mkdir -p locked/inner /tmp/locked/inner; chmod 0 locked /tmp/locked"
     )
     with tempfile.TemporaryDirectory(dir="/tmp") as state:
@@ -119,6 +125,7 @@ async def test_a_service_that_is_not_root_works_and_can_remove_its_files(setting
         service = await start_service(settings(), state, script, str(user), env={"PATH": "/usr/bin:/bin"})
         assert await service.wait() == 0
         assert not list(Path(state).rglob("locked"))
+        assert {path.lstat().st_uid for path in Path(state).rglob("*")} == {user}
 
 
 async def test_only_this_state_folders_dead_containers_are_cleared(podman, state, tmp_path):

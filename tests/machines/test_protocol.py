@@ -1,4 +1,4 @@
-"""The host's end, against a supervisor that breaks the protocol."""
+"""The host's end, against a supervisor that breaks the protocol, and the other way round."""
 
 import asyncio
 from contextlib import nullcontext
@@ -7,7 +7,7 @@ import pytest
 
 from engine.domain.errors import Unavailable
 from engine.domain.network import Network
-from integrations.machines import MachineSettings
+from integrations.machines import MachineSettings, open_machine
 from integrations.machines.egress import Egress
 from integrations.machines.sandbox import SupervisedSandbox
 from integrations.machines.supervisor import frames
@@ -42,3 +42,12 @@ async def test_a_sandbox_that_breaks_the_protocol_is_ended(misdeed):
     with pytest.raises(Unavailable, match=r"frame|connections"):
         await sandbox.exec(["true"], print)
     await sandbox.life
+
+
+@pytest.mark.usefixtures("bubblewrap")
+async def test_a_supervisor_ends_rather_than_hold_what_is_sent_past_the_window(state):
+    async with open_machine(MachineSettings(kind="bubblewrap"), state) as machine, await machine.attach("work") as link:
+        await link.write(frame(frames.RUN, 1, b"sleep\x00900"))
+        with pytest.raises(ConnectionError):
+            for _ in range(1000):
+                await link.write(frame(frames.DATA, 1, bytes(frames.CHUNK)))

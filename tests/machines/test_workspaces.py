@@ -1,10 +1,23 @@
 import asyncio
+import os
 
 import pytest
 
 from engine.domain.errors import Unavailable
-from tests.machines.helpers import succeed
+from engine.domain.machine import Disk
+from integrations.machines import MachineSettings, open_machine
+from tests.machines.helpers import succeed, until
+from tests.machines.joined import own_folder
 
+LARGE = 4 * 2**20
+REPOSITORY = f"""set -e
+mkdir -p src ~/.cache; echo 1 >src/a; chmod 750 src/a; ln -s src link; mkfifo ~/pipe
+touch ~/.cache/b; head -c {LARGE} /dev/urandom >~/large
+touch -h -d 2020-01-01 src/a link ~/.cache/b
+git init -q --template=; mkdir .git/info; echo '* filter=note' >.git/info/attributes
+git config core.checkStat minimal; git config core.trustctime false; git config filter.note.clean 'tee /tmp/read'
+git add .; git commit -qm one
+"""
 LISTING = "find . ~ -mindepth 1 -printf '%p %y %m %T@ %l\\n' | sort"
 
 
@@ -18,64 +31,91 @@ async def test_workspace_and_home_last_but_tmp_does_not(machine):
     assert await succeed(await machine.open("work"), "cat file ~/file; ls /tmp") == "a\nb"
 
 
-@pytest.mark.parametrize("original_is_open", [False, True])
-async def test_a_copy_is_exact_and_separate(machine, tmp_path, original_is_open):
-    (tmp_path / "secret").write_text("canary")
-    original = await machine.open("original")
-    await succeed(
-        original,
-        f"mkdir -p src ~/.cache; echo 1 >src/a; chmod 750 src/a; touch -d 2020-01-01 src/a ~/.cache/b; "
-        f"ln -s {tmp_path}/secret link; ln -s {tmp_path} ~/folder; mkfifo pipe",
-    )
-    before = await succeed(original, LISTING)
-    if not original_is_open:
-        await original.close()
-
-    copy = await machine.open("copy", copy_of="original")
-
-    assert await succeed(copy, LISTING) == before
-    await succeed(copy, "test ! -e /original && echo 2 >src/a")
-    assert await succeed(await machine.open("original"), "cat src/a") == "1"
-    assert await succeed(await machine.open("copy", copy_of="original"), "cat src/a") == "2"
+async def make(machine, name, script, copy_of=None):
+    """Seals what `script` leaves, and returns its output."""
+    draft = await machine.open("draft", copy_of=copy_of)
+    output = await succeed(draft, script)
+    await draft.close()
+    await machine.seal("draft", name)
+    return output
 
 
-async def test_a_copy_appears_whole_or_not_at_all(machine):
-    original = await machine.open("original")
-    await succeed(original, "seq 2000 | xargs touch")
-    await original.close()
-    with pytest.raises(Unavailable, match="no workspace missing"):
-        await machine.open("copy", copy_of="missing")
-    interrupted = asyncio.create_task(machine.open("copy", copy_of="original"))
-    await asyncio.sleep(0)
-    interrupted.cancel()
-    await asyncio.wait([interrupted])
-    assert await machine.workspaces() == ["original"]
+@pytest.mark.parametrize("overlay", [True, False], ids=["overlay", "plain"])
+async def test_a_copy_is_exact_and_outlives_its_original(settings, tmp_path, overlay):
+    state = tmp_path / "odd: name"
+    is_overlay = overlay and os.getuid() == 0
+    async with open_machine(settings(overlay=overlay), state) as machine:
+        before = await make(machine, "original", REPOSITORY + LISTING)
+        copy = await machine.open("copy", copy_of="original")
 
-    *twins, _ = await asyncio.gather(
-        machine.open("copy", copy_of="original"),
-        machine.open("copy", copy_of="original"),
-        machine.remove("original"),
-    )
+        assert await succeed(copy, LISTING) == before
+        assert await succeed(copy, "git status --short; ls /tmp") == ""  # the filter would note a file that git read
+        await succeed(copy, 'git mv src lib; python3 -c \'import os; os.rename(".git", "git")\'; rm ~/.cache/b')
+        assert (await machine.disk()).used // LARGE == (1 if is_overlay else 2)
+        await copy.close()
+        await machine.remove("original")
+        assert await machine.workspaces() == ["copy"]
 
-    assert [await succeed(twin, "ls | wc -l") for twin in twins] == ["2000", "2000"]
-    assert await machine.workspaces() == ["copy"]
+    async with open_machine(settings(overlay=not overlay, budget_gb=3), state) as machine:
+        copy = await machine.open("copy", copy_of="original")
+        assert await succeed(copy, "cat lib/a; ls ~/.cache; ls") == "1\ngit\nlib\nlink"
+        assert (await machine.disk()).used // LARGE == 1
+        with pytest.raises(Unavailable, match="is open"):
+            await machine.remove("copy")
+        await copy.close()
+        for _ in range(2):
+            await machine.remove("copy")
+
+        assert await machine.disk() == Disk(used=0, budget=3 * 2**30)
+        await until(lambda: not any("large" in files for _, _, files in os.walk(state)))
 
 
-async def test_remove_deletes_all_of_a_closed_workspace_and_follows_no_link(machine, state, tmp_path):
-    (tmp_path / "outside").mkdir()
-    (tmp_path / "outside" / "kept").touch()
-    sandbox = await machine.open("work")
-    await succeed(sandbox, f"ln -s {tmp_path}/outside link; mkdir locked; touch locked/doomed; chmod 0 locked")
-    with pytest.raises(Unavailable, match="is open"):
-        await machine.remove("work")
-    await sandbox.close()
+@pytest.mark.usefixtures("bubblewrap")
+async def test_a_plain_copy_appears_whole_or_not_at_all(state):
+    async with open_machine(MachineSettings(kind="bubblewrap", overlay=False), state) as machine:
+        await make(machine, "original", "seq 500 | xargs touch")
+        with pytest.raises(Unavailable, match="no workspace missing"):
+            await machine.open("copy", copy_of="missing")
+        interrupted = asyncio.create_task(machine.open("copy", copy_of="original"))
+        await asyncio.sleep(0)
+        interrupted.cancel()
+        await asyncio.wait([interrupted])
+        assert await machine.workspaces() == ["original"]
 
-    await machine.remove("work")
-    await machine.remove("work")
+        copy, _ = await asyncio.gather(machine.open("copy", copy_of="original"), machine.remove("original"))
 
-    assert await machine.workspaces() == []
-    assert not list(state.rglob("locked"))
-    assert (tmp_path / "outside" / "kept").exists()
+        assert await succeed(copy, "ls | wc -l") == "500"
+        assert await machine.workspaces() == ["copy"]
+
+
+@pytest.mark.usefixtures("bubblewrap")
+async def test_workspaces_of_the_first_layout_open_and_copies_can_be_sealed_without_end(state):
+    for name in ("ticket", "setup-0"):
+        for part in ("workspace", "home"):
+            folder = state / "machine" / "workspaces" / name / part
+            folder.mkdir(parents=True)
+            (folder / "0").write_text(part)
+            own_folder(folder)
+    async with open_machine(MachineSettings(kind="bubblewrap"), state) as machine:
+        ticket = await machine.open("ticket")
+        assert await succeed(ticket, "cat 0 ~/0") == "workspacehome"
+        for refused in (machine.seal("ticket", "sealed"), machine.open("copy", copy_of="ticket")):
+            with pytest.raises(Unavailable, match="is open"):
+                await refused
+        second = asyncio.create_task(machine.open("ticket"))
+        await succeed(ticket, "sleep 0.1")
+        assert not second.done()
+        await ticket.close()
+        await (await second).close()
+        with pytest.raises(Unavailable, match="taken"):
+            await machine.seal("ticket", "setup-0")
+
+        for number in range(10):
+            await make(machine, f"setup-{number + 1}", f"mv {number} {number + 1}", copy_of=f"setup-{number}")
+            await machine.remove(f"setup-{number}")
+
+        assert await succeed(await machine.open("copy", copy_of="setup-10"), "ls; cat 10 ~/0") == "10\nworkspacehome"
+        assert len(list((state / "machine" / "layers").iterdir())) <= 3
 
 
 async def test_a_bad_name_is_refused(machine):

@@ -26,7 +26,7 @@ def frame(kind: int, stream: int, payload: bytes = b"") -> bytes:
     return HEADER.pack(kind, stream, len(payload)) + payload
 
 
-def take_frames(buffer: bytearray, longest: int = 2**32) -> list[tuple[int, int, bytes]]:
+def take_frames(buffer: bytearray, longest: int) -> list[tuple[int, int, bytes]]:
     """Remove the whole frames from the start of `buffer`."""
     frames = []
     while len(buffer) >= HEADER.size:

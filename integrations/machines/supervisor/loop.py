@@ -10,9 +10,11 @@ import time
 
 from . import frames
 from .frames import CHUNK, NUMBER, WINDOW, frame, take_frames
-from .processes import confine, enforce_memory, keep, kill, reap
+from .limits import Family, Limits
+from .processes import KILLED, REPORT, abort, confine, fork_keeper, keep, patiently, reap
 
-MEMORY_CHECK_SECONDS = 0.25
+CHECK_SECONDS = 0.25
+MOST_QUEUED = 2**24
 
 
 class Stream:
@@ -24,6 +26,8 @@ class Stream:
         self.credit = WINDOW
         self.ended = False
         self.exited = False
+        self.family = Family()
+        self.is_mid_line = False
         os.set_blocking(source, False)
         os.set_blocking(sink, False)
 
@@ -40,12 +44,13 @@ class Stream:
 
 
 class Supervisor:
-    def __init__(self, memory_limit: int) -> None:
-        self.memory_limit = memory_limit
+    def __init__(self, limits: Limits, oom_score: int) -> None:
+        self.limits, self.oom_score = limits, oom_score
         self.streams: dict[int, Stream] = {}
         self.incoming, self.outgoing = bytearray(), bytearray()
         self.last_connection = 0  # connections are even, commands odd
-        self.has_children = False
+        self.reports, self.reporter = os.pipe()  # from keepers that outlive their command
+        os.set_blocking(self.reports, False)
         self.listener = _socket.socket()
         self.listener.bind(("127.0.0.1", frames.PROXY_PORT))
         self.listener.listen(1024)
@@ -58,8 +63,7 @@ class Supervisor:
 
     def serve(self) -> None:
         self.send(frames.READY, 0)
-        checked = 0.0
-        while True:
+        while len(self.outgoing) < MOST_QUEUED:
             ready = self.wait()
             for stream in list(self.streams.values()):
                 if stream.source in ready:
@@ -67,20 +71,18 @@ class Supervisor:
                 if stream.sink in ready:
                     self.write(stream)
                 self.settle(stream)
-            if self.wakeups in ready:
-                self.report_exits()
+            is_due = self.limits.families and time.monotonic() >= self.limits.checked + CHECK_SECONDS
+            if is_due or self.wakeups in ready or self.reports in ready:
+                self.look_after_commands()
             if self.listener.fileno() in ready:
                 self.accept()
             if 0 in ready and not self.receive():
                 return
             if 1 in ready:
                 del self.outgoing[: os.write(1, self.outgoing)]
-            if self.has_children and time.monotonic() > checked + MEMORY_CHECK_SECONDS:
-                enforce_memory(self.memory_limit)
-                checked = time.monotonic()
 
     def wait(self) -> set[int]:
-        readers, writers = [0, self.wakeups], [1] if self.outgoing else []
+        readers, writers = [0, self.wakeups, self.reports], [1] if self.outgoing else []
         streams = self.streams.values()
         if len(self.outgoing) < CHUNK:
             readers += [stream.source for stream in streams if stream.source >= 0 and stream.credit > 0]
@@ -91,7 +93,8 @@ class Supervisor:
         for fds, event in ((readers, select.POLLIN), (writers, select.POLLOUT)):
             for fd in fds:
                 poll.register(fd, event)
-        return {fd for fd, _ in poll.poll(MEMORY_CHECK_SECONDS * 1000 if self.has_children else None)}
+        until_check = max(self.limits.checked + CHECK_SECONDS - time.monotonic(), 0)
+        return {fd for fd, _ in poll.poll(until_check * 1000 if self.limits.families else None)}
 
     def send(self, kind: int, number: int, payload: bytes = b"") -> None:
         self.outgoing += frame(kind, number, payload)
@@ -99,7 +102,7 @@ class Supervisor:
     def receive(self) -> bool:
         data = os.read(0, WINDOW)
         self.incoming += data
-        for kind, number, payload in take_frames(self.incoming):
+        for kind, number, payload in take_frames(self.incoming, MOST_QUEUED):
             stream = self.streams.get(number)
             if kind == frames.RUN:
                 self.run(number, payload.split(b"\0"))
@@ -108,14 +111,15 @@ class Supervisor:
             elif stream and not stream.exited:
                 if kind == frames.DATA and stream.sink >= 0:
                     stream.pending += payload
+                    if len(stream.pending) > WINDOW:
+                        return False
                 elif kind == frames.ACK:
                     stream.credit += NUMBER.unpack(payload)[0]
                 elif kind == frames.END:
                     stream.ended = True
                     self.settle(stream)
                 elif kind == frames.ABORT and stream.keeper:
-                    kill(stream.keeper, signal.SIGUSR1)
-                    kill(stream.keeper, signal.SIGCONT)
+                    abort(stream.keeper)
         return bool(data)
 
     def run(self, number: int, argv: list[bytes]) -> None:
@@ -123,7 +127,7 @@ class Supervisor:
         try:
             fds += os.pipe()
             fds += os.pipe()
-            keeper = os.fork()
+            keeper = patiently(lambda: fork_keeper(self.oom_score), self.look_after_commands)
         except OSError as error:
             self.send(frames.DATA, number, f"The sandbox cannot start a process: {error.strerror}\n".encode())
             self.send(frames.EXIT, number, NUMBER.pack(126))
@@ -132,7 +136,7 @@ class Supervisor:
             self.streams[number] = Stream(number, source, sink, keeper)
             if not keeper:
                 self.become_keeper(argv, stdin, output)
-            self.has_children = True
+            self.limits.families[keeper] = self.streams[number].family
             fds = [stdin, output]
         for fd in fds:
             os.close(fd)
@@ -145,7 +149,7 @@ class Supervisor:
             for stream in self.streams.values():
                 stream.close_source()
                 stream.close_sink()
-            status = keep(argv)
+            status = keep(argv, self.reporter)
         finally:
             os._exit(status)
 
@@ -168,6 +172,7 @@ class Supervisor:
             stream.credit -= len(data)
             self.send(frames.DATA if data else frames.END, stream.number, data)
         elif data and not stream.exited:  # what is left behind may write on, unheard
+            stream.is_mid_line = not data.endswith(b"\n")
             self.send(frames.DATA, stream.number, data)
         return len(data)
 
@@ -192,21 +197,38 @@ class Supervisor:
         if stream.source < 0 and stream.sink < 0 and (stream.exited or not stream.keeper):
             del self.streams[stream.number]
 
-    def report_exits(self) -> None:
-        os.read(self.wakeups, CHUNK)
-        ended, self.has_children = reap()
+    def look_after_commands(self) -> None:
+        drain(self.wakeups)
+        gone, _ = reap()
+        for keeper, status in REPORT.iter_unpack(drain(self.reports)):
+            self.limits.families[keeper].status = status
+        self.limits.enforce(gone)
         for stream in list(self.streams.values()):
-            if stream.keeper in ended and not stream.exited:
-                for _ in range(16):  # a pipe holds 1 MiB at most
-                    if stream.source < 0 or self.read(stream) < CHUNK:
-                        break
-                self.send(frames.EXIT, stream.number, NUMBER.pack(ended[stream.keeper]))
-                stream.exited = True
-                self.settle(stream)
+            family = stream.family
+            if family.status is not None and not stream.exited and (family.is_gone or not family.offence):
+                self.report_exit(stream, family.status, family.offence)
+
+    def report_exit(self, stream: Stream, status: int, offence: str) -> None:
+        for _ in range(16):  # a pipe holds 1 MiB at most
+            if stream.source < 0 or self.read(stream) < CHUNK:
+                break
+        if offence:
+            line = "\n" * stream.is_mid_line + f"The command was ended: {offence}.\n"
+            self.send(frames.DATA, stream.number, line.encode())
+        self.send(frames.EXIT, stream.number, NUMBER.pack(KILLED if offence else status))
+        stream.exited = True
+        self.settle(stream)
 
 
-def main(workspace: str, memory_mb: int, user: int, process_limit: int) -> None:
-    confine(user, process_limit)
+def drain(pipe: int) -> bytes:
+    try:
+        return os.read(pipe, CHUNK)
+    except BlockingIOError:
+        return b""
+
+
+def main(workspace: str, user: int, process_cap: int, limits: tuple[int, int, int, float, list[str]]) -> None:
+    oom_score = confine(user, process_cap)
     os.chdir(workspace)
-    Supervisor(memory_mb * 2**20).serve()
+    Supervisor(Limits(*limits), oom_score).serve()
     os._exit(0)

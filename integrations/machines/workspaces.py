@@ -1,0 +1,174 @@
+"""Workspaces on disk. Commands write only inside the PARTS, so all else here can be trusted.
+
+workspaces/<name>/{workspace,home}   a workspace; with a `base` link beside them, only its changes to that layer
+workspaces/<name> -> ../layers/<id>  a sealed one
+layers/<id>/                         laid out like a workspace; never changes, and lasts while anything links to it
+"""
+
+import asyncio
+import fcntl
+import re
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from pathlib import Path
+
+from engine.domain.errors import Unavailable
+from engine.domain.machine import HOME, WORKSPACE
+from integrations.machines.folders import Trash, copy_tree, lock, make_writable, measure_tree, unused_name
+from integrations.machines.launcher import Mount
+
+NAME = re.compile(r"[a-z0-9-]{1,200}")
+PARTS = {"workspace": WORKSPACE, "home": HOME}
+BASE = "base"
+CLOSING_SECONDS = 15
+
+
+class Workspaces:
+    def __init__(self, root: Path, run: Path) -> None:
+        self._named = root / "workspaces"
+        self._layers = root / "layers"
+        self._run = run
+        self._trash = Trash(run)
+        self._being_copied: Counter[Path] = Counter()
+        self._sizes: dict[Path, asyncio.Task[int]] = {}
+        self._open: set[Path] = set()
+        for folder in (self._named, self._layers):
+            folder.mkdir(exist_ok=True)
+
+    def folder(self, name: str) -> Path:
+        if not NAME.fullmatch(name):
+            raise ValueError(f"A workspace's name is 1 to 200 of a-z, 0-9 and '-', unlike {name!r}.")
+        return self._named / name
+
+    def names(self) -> list[str]:
+        return sorted(entry.name for entry in self._named.iterdir() if NAME.fullmatch(entry.name) and entry.exists())
+
+    def layers_under(self, folder: Path) -> list[Path]:
+        """The topmost first."""
+        if not (folder / BASE).is_symlink():
+            return []
+        layer = self._layer(folder / BASE)
+        return [layer, *self.layers_under(layer)]
+
+    def mounts(self, folder: Path) -> list[Mount]:
+        layers = self.layers_under(folder)
+        return [
+            Mount(make_writable(folder / part), target, True, tuple(layer / part for layer in layers))
+            for part, target in PARTS.items()
+        ]
+
+    @asynccontextmanager
+    async def opened(self, folder: Path) -> AsyncIterator[list[Mount]]:
+        """For one sandbox at a time, across processes too: an overlay breaks if its upper folder is mounted twice."""
+        with ExitStack() as held:
+            deadline = asyncio.get_running_loop().time() + CLOSING_SECONDS
+            while True:
+                if folder.is_symlink() or not folder.exists():
+                    raise Unavailable(f"Workspace {folder.name} is sealed or removed.")
+                with ExitStack() as attempt:
+                    if lock(folder, attempt, fcntl.LOCK_NB):
+                        held.push(attempt.pop_all())
+                        break
+                if asyncio.get_running_loop().time() > deadline:
+                    raise open_elsewhere(folder)
+                await asyncio.sleep(0.02)
+            self._open.add(folder)
+            held.callback(self._open.remove, folder)
+            self._sizes.pop(folder, None)
+            yield self.mounts(folder)
+
+    async def copy(self, original: Path, folder: Path, as_overlay: bool) -> None:
+        """The copy appears whole or not at all."""
+        if not original.exists():
+            raise Unavailable(f"There is no workspace {original.name} to copy.")
+        if not original.is_symlink():  # earlier releases did not mark the sealed ones
+            with closed(original):
+                original.symlink_to(self._link_to(original.rename(unused_name(self._layers))))
+        layer = self._layer(original)
+        with self.draft() as draft:
+            if as_overlay or self.layers_under(layer):
+                draft.mkdir()
+                (draft / BASE).symlink_to(Path("..") / self._link_to(layer))
+            else:
+                self._being_copied[layer] += 1
+                try:
+                    await copy_tree(layer, draft)
+                finally:
+                    self._being_copied -= Counter([layer])
+                    self._sweep()
+            if not folder.exists():
+                draft.rename(folder)
+
+    def seal(self, folder: Path, sealed: Path) -> None:
+        if folder.is_symlink() or sealed.exists():
+            raise Unavailable(f"Workspace {folder.name} is sealed already, or the name {sealed.name} is taken.")
+        with closed(folder):
+            layer = unused_name(self._layers)
+            sealed.unlink(missing_ok=True)
+            sealed.symlink_to(self._link_to(layer))  # which leads nowhere, and so is no workspace, until the rename
+            folder.rename(layer)
+        self._sizes.pop(folder, None)
+
+    def remove(self, folder: Path) -> None:
+        if folder.is_symlink():
+            folder.unlink()
+        elif folder.exists():
+            with closed(folder):
+                self._discard(folder)
+        self._sweep()
+
+    async def used(self) -> int:
+        """Only what is open, or was since the last call, is measured again."""
+        self._sweep()
+        total = 0
+        for folder in (*self._layers.iterdir(), *self._named.iterdir()):
+            if folder in self._open:
+                total += await measure_tree(folder)
+            elif not folder.is_symlink() and folder.exists():
+                if folder not in self._sizes:
+                    self._sizes[folder] = asyncio.create_task(measure_tree(folder))
+                total += await asyncio.shield(self._sizes[folder])
+        return total
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """The name for a folder that is deleted afterwards, unless it has been moved."""
+        folder = unused_name(self._run)
+        try:
+            yield folder
+        finally:
+            self._trash.discard(folder)
+
+    async def close(self) -> None:
+        await self._trash.emptied()
+
+    def _layer(self, link: Path) -> Path:
+        return self._layers / link.readlink().name
+
+    def _link_to(self, layer: Path) -> Path:
+        """Relative, so that the state folder can be moved."""
+        return Path("..", self._layers.name, layer.name)
+
+    def _discard(self, folder: Path) -> None:
+        self._trash.discard(folder)
+        self._sizes.pop(folder, None)
+
+    def _sweep(self) -> None:
+        """Discard the layers that nothing needs."""
+        tops = [self._layer(entry) if entry.is_symlink() else entry for entry in self._named.iterdir()]
+        needed = {*self._being_copied, *tops, *(layer for top in tops for layer in self.layers_under(top))}
+        for layer in set(self._layers.iterdir()) - needed:
+            self._discard(layer)
+
+
+@contextmanager
+def closed(folder: Path) -> Iterator[None]:
+    with ExitStack() as held:
+        if not lock(folder, held, fcntl.LOCK_NB):
+            raise open_elsewhere(folder) if folder.exists() else Unavailable(f"There is no workspace {folder.name}.")
+        yield
+
+
+def open_elsewhere(folder: Path) -> Unavailable:
+    return Unavailable(f"Workspace {folder.name} is open in a sandbox.")
