@@ -160,7 +160,7 @@ async def test_a_service_takes_only_what_its_rules_list(local, state):
 async def test_a_write_is_sent_once_and_its_outcome_is_told_truly(local, state):
     async with Api() as api:
         table = {"url": api.url, "write": ["PUT /*"]}
-        async with machine_with(local(), state, orders=table, basic=table | {"timeout_seconds": 0.3}) as machine:
+        async with machine_with(local(), state, orders=table, basic=table | {"timeout_seconds": 1}) as machine:
             watcher = Watcher()
             sandbox = await machine.open("work", network=Network(services=("orders", "basic"), warden=watcher))
             assert (await ask(sandbox, "PUT http://orders.service/%65cho/?a=1", body="one")).body.endswith(b"and one.")
