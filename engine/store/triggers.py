@@ -177,6 +177,11 @@ async def senders_to(reader: Reader, ticket_id: int) -> set[str]:
     return set(await reader.values(sa.select(triggers.c.sender_id).join(decisions).where(*theirs)))
 
 
+async def members_in(reader: Reader, thread_ids: Collection[int], after: int) -> set[str]:
+    theirs = triggers.c.thread_id.in_(thread_ids), triggers.c.id > after, triggers.c.sender_kind == SenderKind.MEMBER
+    return set(await reader.values(sa.select(triggers.c.sender_id).where(*theirs)))
+
+
 async def keys_of(reader: Reader, url: str | None, person: str | None) -> list[str]:
     """Of the messages with that address, or else of all that this person has sent."""
     at_url = (triggers.c.url == url) | triggers.c.url.startswith(f"{url}?", autoescape=True)

@@ -5,7 +5,7 @@ from engine.domain.errors import Refused
 from engine.domain.source import SenderKind
 from engine.domain.work import StoredTrigger, Ticket
 from engine.services import Services
-from engine.store import tickets, triggers
+from engine.store import subscriptions, tickets, triggers
 from engine.store.database import Reader
 from engine.tickets import links
 
@@ -16,7 +16,11 @@ async def why_barred(services: Services, reader: Reader, ticket: Ticket, owner: 
         return "a computer serves only work that its owner asked for"
     if not ticket.audience.reads(TEAM):
         return "a computer serves only requests from the team's own chat, without guests"
-    if await triggers.senders_to(reader, ticket.id) - ids:
+    writers = await triggers.senders_to(reader, ticket.id)
+    if not ticket.owner:  # So far it has been shown what others said in its threads, also if that was not for it.
+        own = await subscriptions.threads_of(reader, ticket.id, only_owned=True)
+        writers |= await triggers.members_in(reader, own, after=granted[-1].trigger_id)
+    if writers - ids:
         return "someone else has written to this ticket. Its owner can ask for the work anew, in a new thread"
     if not ticket.last_heard or (await triggers.get(reader, ticket.last_heard)).sender_id not in ids:
         return "its owner did not ask for what you are doing now"

@@ -34,7 +34,9 @@ async def ask_for_host(services: Services, tx: Transaction, ticket: Ticket, host
     if ApprovalState.REJECTED in states or len(earlier) >= _HOSTS_A_TICKET:
         raise Refused("the admins have said no, or have been asked too often. Do without it, or give up.")
     # An admin may not be able to read the conversation that the reason draws on.
-    why = "" if ticket.audience.is_private else f" Its reason: “{one_line(services.redact(reason), 200)}”"
+    why = (
+        "" if ticket.audience.is_private or ticket.owner else f" Its reason: “{one_line(services.redact(reason), 200)}”"
+    )
     text = (
         f"May the Worker of t{ticket.id} in {ticket.repo} reach `{host}`?{why} It could send that host anything that "
         "it has seen. This is for that ticket alone; `allow_hosts` in hushfix.toml is for all."

@@ -114,7 +114,7 @@ async def tell_admins(services: Services, tx: Transaction, once: str, text: str,
 
 
 async def tell_of_broken_environment(services: Services, tx: Transaction, summary: str, output: str) -> None:
-    text = f"{summary} No fix there can be proven until its `setup` and `test` in hushfix.toml work."
+    text = f"{summary} No fix there can be proven until its commands in hushfix.toml work."
     await tell_admins(services, tx, f"environment:{summary}:{today()}", text, output)
 
 

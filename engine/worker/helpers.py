@@ -116,11 +116,10 @@ class _Helper:
     async def news(self) -> News | None:
         if self.result is not None:
             return None
-        if self._is_waiting:
+        while not (results := self.hands.take_results()) and self._is_waiting:
             await self._woken.wait()
-        self._woken.clear()
-        self._is_waiting = False
-        parts = await self.cards.fit(self.hands.take_results(), _JOB_RESULTS) if self._steps else [self._told_task()]
+            self._woken.clear()
+        parts = await self.cards.fit(results, _JOB_RESULTS) if self._steps else [self._told_task()]
         if min(_STEPS - self._steps, self.ceiling.steps - self._crew.transcript.usage.steps) == 1:
             parts.append("This is your last step. Give your result now, with no tool call.")
         images = self.hands.take_images()

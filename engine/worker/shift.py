@@ -6,7 +6,7 @@ import structlog
 
 from engine.agent.transcript import Transcript
 from engine.domain.errors import Refused, StoreDown, Unavailable
-from engine.domain.machine import LOCAL, Offline
+from engine.domain.machine import Offline
 from engine.domain.retries import backoff
 from engine.domain.work import RUNNABLE, Mandate, Stage, Ticket
 from engine.runtime import Fenced, Run
@@ -27,30 +27,11 @@ async def work(services: Services, run: Run) -> None:
         try:
             if await _work(services, run, *found):
                 return
-        except placing.Turned:
-            continue
         except (Fenced, StoreDown):
             raise
         except Exception as error:
-            if not await _has_lost_machine(services, run, error):
-                await _handle(services, run, found[0], error)
-                return
-
-
-async def _has_lost_machine(services: Services, run: Run, error: Exception) -> bool:
-    """Then it looks for its place again, which is no failure to report."""
-    if not isinstance(error, Unavailable) or isinstance(error, Offline) or not services.optional_workshop:
-        return False
-    async with run.database.read() as reader:
-        ticket = await tickets.get(reader, int(run.subject))
-    fleet = services.workspaces.fleet
-    is_placed = ticket.workspace or ticket.folder
-    return (
-        bool(is_placed)
-        and ticket.machine != LOCAL
-        and not fleet.is_online(ticket.machine)
-        and fleet.grace_left(ticket.machine) > 0
-    )
+            await _handle(services, run, found[0], error)
+            return
 
 
 async def _take_up(services: Services, run: Run) -> tuple[Ticket, Mandate] | None:
@@ -68,7 +49,7 @@ async def _take_up(services: Services, run: Run) -> tuple[Ticket, Mandate] | Non
 
 
 async def _work(services: Services, run: Run, ticket: Ticket, mandate: Mandate) -> bool:
-    """False if the Worker has to begin again, with commits that it lacked or under a new Mandate."""
+    """False if the Worker has to begin again, with commits that it lacked, under a new Mandate, or elsewhere."""
     try:
         await mandates.check_standing(services, mandate, ticket.audience)
     except mandates.Lapsed:
@@ -83,7 +64,7 @@ async def _work(services: Services, run: Run, ticket: Ticket, mandate: Mandate) 
     if mandate.is_silent and not ticket.pull_number:
         await pauses.check(services, ticket.repo)
         await claims.check_threads(services, ticket, mandate)
-    async with services.workspaces.turns[ticket.id]:
+    async with services.workspaces.turn_of(ticket.id):
         return await _work_in_sandbox(services, run, ticket, mandate)
 
 
@@ -98,8 +79,15 @@ async def _work_in_sandbox(services: Services, run: Run, ticket: Ticket, mandate
     transcript, reach = await Transcript.load(run), Reach(services, run, position.ticket, mandate)
     checkout = await placing.check_out(services, place, position, has_begun=transcript.usage.steps > 0)
     await reach.follow(mandate)
-    async with placing.sandbox(services, run, place, position, mandate, checkout, reach.network) as sandbox:
-        return await Worker(services, transcript, place, position, mandate, checkout, sandbox, reach).work()
+    try:
+        async with placing.sandbox(services, run, place, position, mandate, checkout, reach.network) as sandbox:
+            return await Worker(services, transcript, place, position, mandate, checkout, sandbox, reach).work()
+    except placing.Turned:
+        return False
+    except Unavailable:
+        if services.workspaces.fleet.is_online(checkout.machine or ticket.machine):
+            raise
+        return False  # It looks for its place again, which is no failure to report.
 
 
 async def _handle(services: Services, run: Run, ticket: Ticket, error: Exception) -> None:

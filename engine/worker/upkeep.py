@@ -153,9 +153,9 @@ class _Keeper:
         """A stop destroys nothing, so the files are saved first."""
         services, workspaces, mirror = self._services, self._workspaces, self._workspaces.mirror(ticket.repo)
         assert ticket.workspace and ticket.base
-        if workspaces.turns[ticket.id].locked():
+        if (turn := workspaces.turn_of(ticket.id)).locked():
             return
-        async with workspaces.turns[ticket.id]:
+        async with turn:
             async with services.database.read() as reader:
                 if await tickets.get(reader, ticket.id) != ticket:
                     return

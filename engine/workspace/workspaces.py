@@ -2,11 +2,12 @@
 
 import asyncio
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -43,8 +44,7 @@ class Workspaces:
         """Open, or about to be opened or copied."""
         self.used_at: dict[tuple[str, str], float] = {}
         """By Machine and `Checkout.setup`: when a Ticket last needed it."""
-        self.turns: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
-        """By Ticket: held by whoever has its workspace."""
+        self._turns = WeakValueDictionary[int, asyncio.Lock]()
         self._forge = forge
         self._folder = folder
         self._git = git
@@ -57,6 +57,10 @@ class Workspaces:
         if name not in self._mirrors:
             self._mirrors[name] = Mirror(self._folder / f"{name}.git", name, self._forge, self._git)
         return self._mirrors[name]
+
+    def turn_of(self, ticket_id: int) -> asyncio.Lock:
+        """Held by whoever has that Ticket's workspace."""
+        return self._turns.setdefault(ticket_id, asyncio.Lock())
 
     async def describe(self, name: str, repo: Repo, base: str, trusted: str) -> Checkout:
         mirror = self.mirror(name)
