@@ -98,13 +98,7 @@ class Bubblewrap:
         self.may_overlay = self._as_root
         self._path = ":".join([*(f"{folder}/bin" for folder in settings.toolchain), SYSTEM_PATH])
         self._toolchain, self._covered = toolchain_options(settings.toolchain, state_dir)
-        self._command = supervisor_command(
-            shutil.which("python3", path="/usr/bin") or "python3",
-            settings,
-            (WORKSPACE, HOME, *TEMPORARY.values()),
-            become=NOBODY if self._as_root else 0,
-            process_cap=settings.processes + SPARE_PROCESSES if counts_processes_by_namespace() else 0,
-        )
+        self._settings = settings
 
     async def with_image(self, image: str) -> Launcher:
         raise Refused(
@@ -129,7 +123,7 @@ class Bubblewrap:
                     self._program,
                     *self._isolation(control_end.fileno(), block_end.fileno()),
                     *self._file_system(temporary, mounts),
-                    *self._command,
+                    *self._command(plan),
                     env={"PATH": self._path, **plan.environment},
                     stdin=link_end.fileno(),
                     stdout=link_end.fileno(),
@@ -155,6 +149,16 @@ class Bubblewrap:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(EXIT_SECONDS):
                         await process.wait()
+
+    def _command(self, plan: Plan) -> list[str]:
+        return supervisor_command(
+            shutil.which("python3", path="/usr/bin") or "python3",
+            self._settings,
+            plan,
+            (WORKSPACE, HOME, *TEMPORARY.values()),
+            become=NOBODY if self._as_root else 0,
+            process_cap=self._settings.processes + SPARE_PROCESSES if counts_processes_by_namespace() else 0,
+        )
 
     def _overlays(self, mounts: tuple[Mount, ...], scratch: Path) -> tuple[list[str], list[Mount]]:
         """The command that mounts the overlays, in a namespace that ends with the sandbox, and what to bind then."""

@@ -98,7 +98,7 @@ class Containers:
         memory = self._settings.memory_mb * 2**20
         return {
             "Image": self.identity,
-            "Entrypoint": supervisor_command("python3", self._settings, (WORKSPACE, HOME, "/tmp", "/var/tmp")),
+            "Entrypoint": supervisor_command("python3", self._settings, plan, (WORKSPACE, HOME, "/tmp", "/var/tmp")),
             "Env": [f"{name}={value}" for name, value in plan.environment.items()],
             "User": f"{self.user.uid}:{self.user.gid}",
             "Hostname": HOSTNAME,

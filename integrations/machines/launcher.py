@@ -49,6 +49,8 @@ class Mount(NamedTuple):
 class Plan:
     mounts: tuple[Mount, ...]
     environment: Mapping[str, str]
+    pins_mounts: bool
+    """Whether commands are denied the namespaces in which they could move what a read-only mount covers."""
 
 
 class Link(Protocol):
@@ -80,9 +82,9 @@ class Launcher(Protocol):
 
 
 def supervisor_command(
-    python: str, settings: MachineSettings, on_disk: Sequence[str], *, become: int = 0, process_cap: int = 0
+    python: str, settings: MachineSettings, plan: Plan, on_disk: Sequence[str], *, become: int = 0, process_cap: int = 0
 ) -> list[str]:
     """`on_disk` are the folders, as the sandbox sees them, whose growth counts against `disk_mb`."""
     start = f"import sys; sys.path.append({SHARED!r}); from supervisor.loop import main"
     limits = (settings.memory_mb, settings.processes, settings.disk_mb, settings.command_minutes or 0, list(on_disk))
-    return [python, "-ISBc", f"{start}; main({WORKSPACE!r}, {become}, {process_cap}, {limits!r})"]
+    return [python, "-ISBc", f"{start}; main({WORKSPACE!r}, {become}, {process_cap}, {plan.pins_mounts}, {limits!r})"]

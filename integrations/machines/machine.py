@@ -102,7 +102,7 @@ class LocalMachine:
 
     def attach_folder(self, mounts: Sequence[Mount]) -> AbstractAsyncContextManager[Link]:
         """A sandbox on a person's own folders, with a HOME that is thrown away."""
-        return self._launch(self._toolchains[None], self._with_empty_home(mounts))
+        return self._launch(self._toolchains[None], self._with_empty_home(mounts), pins_mounts=True)
 
     async def seal(self, workspace: str, name: str) -> None:
         folder, sealed = self._workspaces.folder(workspace), self._workspaces.folder(name)
@@ -184,11 +184,13 @@ class LocalMachine:
         with self._workspaces.draft() as home:
             yield Mount(make_writable(home), HOME, writable=True), *mounts
 
-    def _launch(self, toolchain: Toolchain, mounts: Mounts) -> AbstractAsyncContextManager[Link]:
+    def _launch(
+        self, toolchain: Toolchain, mounts: Mounts, pins_mounts: bool = False
+    ) -> AbstractAsyncContextManager[Link]:
         @asynccontextmanager
         async def launch() -> AsyncIterator[Link]:
             async with mounts as own:
-                plan = Plan((*toolchain.shared, *own), own_environment(self._settings))
+                plan = Plan((*toolchain.shared, *own), own_environment(self._settings), pins_mounts)
                 try:
                     async with toolchain.launcher.launch(plan) as link:
                         yield link

@@ -123,6 +123,7 @@ async def test_a_persons_folder_is_used_as_it_is(settings, state, tmp_path):
         sandbox = SupervisedSandbox(machine.attach_folder(mounts), Egress(settings()), NO_NETWORK)
         await sandbox.started()
         await succeed(sandbox, "for _ in 1 2 3; do head -c 1M /dev/zero >new; done; touch ~/litter; ! touch .git/x")
+        assert "not permitted" in (await shell(sandbox, "unshare --user true"))[1]
         with pytest.raises(Unavailable, match="symbolic link"):
             async with machine.attach_folder([mounts[0], Mount(folder / "link", f"{WORKSPACE}/link")]):
                 pass

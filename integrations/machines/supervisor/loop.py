@@ -11,6 +11,7 @@ import time
 from . import frames
 from .frames import CHUNK, NUMBER, WINDOW, frame, take_frames
 from .limits import Family, Limits
+from .namespaces import forbid_user_namespaces
 from .processes import KILLED, REPORT, abort, confine, fork_keeper, keep, patiently, reap
 
 CHECK_SECONDS = 0.25
@@ -227,8 +228,12 @@ def drain(pipe: int) -> bytes:
         return b""
 
 
-def main(workspace: str, user: int, process_cap: int, limits: tuple[int, int, int, float, list[str]]) -> None:
+def main(
+    workspace: str, user: int, process_cap: int, pins_mounts: bool, limits: tuple[int, int, int, float, list[str]]
+) -> None:
     oom_score = confine(user, process_cap)
+    if pins_mounts:
+        forbid_user_namespaces()
     os.chdir(workspace)
     Supervisor(Limits(*limits), oom_score).serve()
     os._exit(0)
