@@ -7,6 +7,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from engine.domain.audience import TEAM
+from engine.domain.machine import LOCAL
 from engine.domain.search import Query
 from engine.domain.source import NO_DETAILS, Event
 from engine.store import agents, bookmarks, debts, effects, entries, results, subscriptions, tickets, triggers
@@ -93,5 +94,28 @@ async def test_a_store_of_revision_0002_opens_whole_and_can_be_searched_and_eras
             (best, *_) = await finding.find(reader, TEAM, Query("discounts"), 5)
             assert (best.kind, best.id) == ("ticket", 1)
             assert float(await bookmarks.get(reader, "retention since")) > time.time() - 3600
+    finally:
+        await database.close()
+
+
+async def test_a_store_of_revision_0004_opens_whole_and_its_work_is_on_the_local_machine(database_url):
+    database = Database(database_url)
+    try:
+        tables = await fill(database, "0004")
+        before = await contents(database, tables)
+        await database.migrate()
+        after = await contents(database, tables)
+
+        assert all(row in after[name] for name, rows in before.items() for row in rows)
+        async with database.read() as reader:
+            in_review, at_work = await tickets.get(reader, 1), await tickets.get(reader, 2)
+            for ticket in (in_review, at_work):
+                assert (ticket.machine, ticket.folder, ticket.owner) == (LOCAL, None, None)
+                assert not ticket.awaits_machine and ticket.awaits_ci is None
+            assert at_work.stage == "working" and await tickets.with_workspace_on(reader, LOCAL) == [at_work]
+            published = await results.published(reader, in_review)
+            assert published.proven_tests and not published.needs_ci
+            save = await results.save(reader, at_work.id, with_interim=False)
+            assert "+plural" in save.diff and save.pack.startswith(b"PACK")
     finally:
         await database.close()
