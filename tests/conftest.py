@@ -1,10 +1,11 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.podman", "tests.postgres", "tests.packages"]
+pytest_plugins = ["tests.podman", "tests.postgres", "tests.packages", "tests.scenarios.fixtures"]
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -28,3 +29,8 @@ def pytest_sessionfinish(session):
     if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
         reporter.write_line("\nIn CI no test may be skipped.")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_collection_finish():
+    # What has been imported lives for ever, and searching it for garbage takes a seventh of pytest's own time.
+    gc.freeze()

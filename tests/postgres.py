@@ -13,9 +13,10 @@ import pytest
 
 
 class Postgres:
-    def __init__(self, programs, folder):
+    def __init__(self, programs, folder, fsync):
         self._programs = programs
         self._folder = folder
+        self._fsync = fsync
         self._numbers = itertools.count()
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self._port = probe.getsockname()[1]
@@ -28,7 +29,7 @@ class Postgres:
         subprocess.run(command, cwd=self._folder, user=user, check=True, stdout=subprocess.DEVNULL)
 
     def start(self):
-        options = f"-p {self._port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        options = f"-p {self._port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync={self._fsync}"
         self._run("pg_ctl", "--pgdata=data", "--log=log", f"--options={options}", "--wait", "start")
 
     def stop(self):
@@ -44,11 +45,11 @@ INITDB = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.wh
 
 
 @contextmanager
-def running_postgres():
+def running_postgres(fsync=True):
     with tempfile.TemporaryDirectory(prefix="postgres-") as folder:
         if os.getuid() == 0:
             shutil.chown(folder, "postgres")
-        server = Postgres(Path(INITDB).parent, folder)
+        server = Postgres(Path(INITDB).parent, folder, fsync)
         server.start()
         try:
             yield server
@@ -60,7 +61,7 @@ def running_postgres():
 def postgres():
     if not INITDB:
         pytest.skip("PostgreSQL is not installed")
-    with running_postgres() as server:
+    with running_postgres(fsync=False) as server:
         yield server
 
 
