@@ -31,9 +31,9 @@ async def test_a_command_that_exhausts_something_ends_alone_and_says_why(any_mac
         await until(lambda: bystanders.count() == 32)
 
         assert await python(sandbox, RESERVE) == "reserved"
-        assert "128 MB of memory (memory_mb" in await last_line(
-            sandbox, f"{HOLD.format(70)} & {HOLD.format(70)} & wait -n"
-        )
+        assert "(memory_mb" in await last_line(sandbox, f"{HOLD.format(200)}; true")
+        together = f"{HOLD.format(70)} & {HOLD.format(70)} & wait -n"
+        assert "128 MB of memory (memory_mb" in await last_line(sandbox, together)
 
         assert "40 processes and threads (processes" in await last_line(sandbox, f"{FORK_BOMB}; read -t 900 <> <(:)")
         await shell(sandbox, FORK_BOMB)  # this one is left behind
@@ -43,7 +43,7 @@ async def test_a_command_that_exhausts_something_ends_alone_and_says_why(any_mac
         assert "8 MB to the disk (disk_mb" in await last_line(sandbox, thirds)
         await succeed(sandbox, "echo small >note; rm third ~/third /tmp/third")
         assert "(disk_mb" in await last_line(sandbox, f"exec >deleted; rm deleted; {FILL}; sleep 900")
-        await succeed(sandbox, "for _ in 1 2 3; do head -c 6M /dev/zero >fits; rm fits; done")
+        await succeed(sandbox, "for _ in 1 2 3; do head -c 6M /dev/zero >fits; done")
 
         flood = await run(sandbox, script("yes"), seconds=120)
         assert (flood.status, flood.ending) == (None, "was killed after printing over 64 MB")

@@ -45,7 +45,7 @@ class Disk:
         if self.suspected <= room or time.monotonic() < self.rests_until:
             return False
         self.count(pids)
-        if self.added > self.allowed:
+        if self.added > self.allowed and (self.added > self.limit or self.spare < 0):
             return True
         self.allowed = max(min(self.limit, self.added + self.spare), min(self.allowed, self.added + self.grace))
         return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from .disk import Disk
-from .processes import Process, abort, kill_all, oom_kills, own_share, processes_by_keeper, written_by
+from .processes import Ending, Process, abort, kill_all, oom_kills, own_share, processes_by_keeper, written_by
 
 PACE_HALF_LIFE = 0.25
 MEMORY = "its sandbox needed over {} MB of memory (memory_mb under [sandbox])"
@@ -23,7 +23,10 @@ class Family:
         self.members: list[Process] = []
         self.status: int | None = None
         """The command's own. What it left behind may live on."""
-        self.is_gone = False
+        self.ending: Ending | None = None
+        """The keeper's, once all are gone."""
+        self.was_running = True
+        """At the last check."""
         self.offence = ""
         self.saw_oom_kill = False
         self.written = 0
@@ -40,8 +43,7 @@ class Limits:
         self.oom_kills = oom_kills()
         self.checked = time.monotonic()
 
-    def enforce(self, gone: dict[int, tuple[int, int]]) -> None:
-        """`gone` has the status of each keeper that has just ended, and the bytes that its family wrote."""
+    def enforce(self, ended: dict[int, Ending]) -> None:
         found = processes_by_keeper()
         if found.keys() - self.families.keys():  # their keeper was killed, so nothing else would end them
             kill_all(lambda keeper: keeper not in self.families)
@@ -49,10 +51,10 @@ class Limits:
         written = 0
         for keeper, family in self.families.items():
             family.members = found.get(keeper, [])
-            family.is_gone = keeper in gone
-            if family.is_gone and family.status is None:
-                family.status = gone[keeper][0]
-            total = gone[keeper][1] if family.is_gone else sum(written_by(member.pid) for member in family.members)
+            family.ending = ending = ended.get(keeper)
+            if ending and family.status is None:
+                family.status = ending.status
+            total = ending.written if ending else sum(written_by(member.pid) for member in family.members)
             fresh, family.written = max(total - family.written, 0), total
             family.pace = family.pace * fading + fresh
             written += fresh
@@ -61,19 +63,22 @@ class Limits:
                 check(innocent)
         self.check_disk(written)
         for keeper, family in list(self.families.items()):
-            if family.is_gone:
+            family.was_running = family.status is None
+            if family.ending:
                 del self.families[keeper]
             elif family.offence:
                 abort(keeper)
         self.checked = time.monotonic()
 
     def check_oom_kills(self, families: list[Family]) -> None:
-        """In a container the kernel may strike first, and does not say whom. The next to fail is taken for it."""
+        """In a container the kernel may strike first, and does not say whom. So this goes by what points to one."""
         before, self.oom_kills = self.oom_kills, oom_kills()
         for family in families:
-            family.saw_oom_kill |= self.oom_kills > before and (family.status is None or family.is_gone)
+            family.saw_oom_kill |= self.oom_kills > before and bool(family.was_running or family.ending)
         for family in families:
-            if family.saw_oom_kill and (family.status or (self.oom_kills > before and len(self.families) == 1)):
+            is_alone = self.oom_kills > before and len(self.families) == 1
+            was_large = family.ending and family.ending.most_resident > self.memory_mb * 2**20 / 3
+            if family.saw_oom_kill and (is_alone or was_large or family.status):
                 family.offence = MEMORY.format(self.memory_mb)
                 for other in families:
                     other.saw_oom_kill = False
@@ -103,6 +108,6 @@ class Limits:
             if self.disk.is_overdrawn(written, busiest.pace, pids):
                 busiest.offence = DISK.format(self.disk_mb) if self.disk.added > self.disk.limit else DISK_FULL
                 self.overdrawer = busiest
-        if self.overdrawer and self.overdrawer.is_gone:
+        if self.overdrawer and self.overdrawer.ending:
             self.disk.forgive(pids)
             self.overdrawer = None

@@ -200,13 +200,13 @@ class Supervisor:
 
     def look_after_commands(self) -> None:
         drain(self.wakeups)
-        gone, _ = reap()
+        ended, _ = reap()
         for keeper, status in REPORT.iter_unpack(drain(self.reports)):
             self.limits.families[keeper].status = status
-        self.limits.enforce(gone)
+        self.limits.enforce(ended)
         for stream in list(self.streams.values()):
             family = stream.family
-            if family.status is not None and not stream.exited and (family.is_gone or not family.offence):
+            if family.status is not None and not stream.exited and (family.ending or not family.offence):
                 self.report_exit(stream, family.status, family.offence)
 
     def report_exit(self, stream: Stream, status: int, offence: str) -> None:

@@ -135,9 +135,18 @@ def abort(keeper: int) -> None:
     kill(keeper, signal.SIGCONT)
 
 
-def reap() -> tuple[dict[int, tuple[int, int]], bool]:
-    """The status and the bytes written of each child that has ended, and whether any child is left."""
-    ended: dict[int, tuple[int, int]] = {}
+class Ending:
+    """Of a process, with all the descendants that it has waited for."""
+
+    def __init__(self, status: int, usage: resource.struct_rusage) -> None:
+        self.status = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        self.written = usage.ru_oublock * 512
+        self.most_resident = usage.ru_maxrss * 1024
+
+
+def reap() -> tuple[dict[int, Ending], bool]:
+    """The children that have ended, and whether any child is left."""
+    ended: dict[int, Ending] = {}
     while True:
         try:
             pid, status, usage = os.wait4(-1, os.WNOHANG)
@@ -145,8 +154,7 @@ def reap() -> tuple[dict[int, tuple[int, int]], bool]:
             return ended, False
         if not pid:
             return ended, True
-        code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-        ended[pid] = code, usage.ru_oublock * 512
+        ended[pid] = Ending(status, usage)
 
 
 def keep(argv: list[bytes], reports: int) -> int:
@@ -170,7 +178,7 @@ def keep(argv: list[bytes], reports: int) -> int:
             break
         ended, any_left = reap()
         if status is None and command in ended:
-            status = ended[command][0]
+            status = ended[command].status
             if any_left:
                 os.write(reports, REPORT.pack(os.getpid(), status))
         if status is not None and not any_left:
