@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from engine.domain.errors import Refused, Unavailable
-from engine.domain.forge import PullRequest, Repository
+from engine.domain.forge import CheckState, PullRequest, Repository
 
 
 def creations(github):
@@ -193,3 +193,24 @@ async def test_a_demand_for_signatures_is_seen(forge, repo):
     assert not await forge.demands_signatures("acme/api", "main")
     repo.signatures_required = True
     assert await forge.demands_signatures("acme/api", "main")
+
+
+async def test_checks_include_a_workflow_that_has_no_job_yet_and_cost_nothing_to_read_again(github, forge, repo):
+    head = (await repo.branches())["fix"]
+    assert await forge.checks("acme/api", head) == {}
+    await repo.check(head, "lint", "success")
+    await repo.check(head, "docs", "skipped")
+    await repo.check(head, "jenkins", "error", kind="status")
+    (await repo.check(head, "slow", None)).has_job = False
+    (await repo.check(head, "broken", "startup_failure")).has_job = False
+
+    checks = await forge.checks("acme/api", head)
+    assert checks == {
+        "lint": CheckState.PASSED,
+        "docs": CheckState.SKIPPED,
+        "jenkins": CheckState.FAILED,
+        "workflow slow": CheckState.RUNNING,
+        "workflow broken": CheckState.CUT_SHORT,
+    }
+    spent = github.counted
+    assert await forge.checks("acme/api", head) == checks and github.counted == spent

@@ -5,7 +5,6 @@ import pytest
 from integrations.standins.model import call
 from tests.machines.dice import Dice
 from tests.machines.shell_shop import ADD_TEST, DISCOUNT, FIX, NEW_TEST, SHOP, TEST_COMMAND
-from tests.scenarios.conftest import migrated_state, team  # noqa: F401
 from tests.scenarios.team import ADMIN, DEV, GIVE_UP, SUPPORT, bash, submit
 
 
@@ -14,14 +13,14 @@ def by_dice(name):
 
 
 @pytest.fixture
-async def dice(team):  # noqa: F811
+async def dice(team):
     async with Dice() as dice:
         dice.lend_to(team)
         team.limits["unreviewed_silent_pulls"] = 100
         yield dice
 
 
-async def attempt(team, *steps, tests=(NEW_TEST,), submits=1):  # noqa: F811
+async def attempt(team, *steps, tests=(NEW_TEST,), submits=1):
     """The pull request's text, or else what the Worker was told."""
     name, before = f"(case {len(team.script.stories)})", len(team.repo.pulls)
     team.script.story(name, *steps, *[submit(*tests)] * submits, GIVE_UP)
@@ -30,7 +29,7 @@ async def attempt(team, *steps, tests=(NEW_TEST,), submits=1):  # noqa: F811
     return team.repo.pulls[-1].body if len(team.repo.pulls) > before else team.model.asked("worker")[-1].news
 
 
-async def test_flaky_tests(team, dice):  # noqa: F811
+async def test_flaky_tests(team, dice):
     files = {f"tests/{name}.sh": by_dice(name) for name in ("rates", "stock", "year")}
     files["tests/tax.sh"] = "grep -q tax cart.sh && exit 1\n" + by_dice("tax")
     await team.add_repo("acme/shop", SHOP | files, test=TEST_COMMAND, services=["dice"])
@@ -71,7 +70,7 @@ async def test_flaky_tests(team, dice):  # noqa: F811
     assert "did not all pass when they were run again" in await attempt(team, unsteady)
 
 
-async def test_a_start_that_fails_is_the_changes_fault_only_if_it_works_on_the_base(team, dice):  # noqa: F811
+async def test_a_start_that_fails_is_the_changes_fault_only_if_it_works_on_the_base(team, dice):
     start = f". ./cart.sh && {{ {by_dice('start').strip()} || {{ echo port in use; sleep 600; }}; }}"
     team.limits["start_seconds"] = 3
     await team.add_repo("acme/shop", SHOP | {"db.sh": start}, test=TEST_COMMAND, start="bash db.sh", services=["dice"])
@@ -86,5 +85,5 @@ async def test_a_start_that_fails_is_the_changes_fault_only_if_it_works_on_the_b
     await attempt(team, ADD_TEST + FIX)
     notice, output = team.slack.bot_posts()
     assert team.told(ADMIN)[0] == notice and "start was killed after running for 3 s" in notice.text
-    assert b"port in use" in output.files[0].content
+    assert "port in use" in str(output.files)
     assert team.repo.pulls == [] and (await team.tickets())[-1].environment_failed

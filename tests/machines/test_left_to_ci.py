@@ -1,6 +1,7 @@
 """With `suite = "ci"`, a pull request is announced only once its CI is green."""
 
 import asyncio
+import time
 
 import pytest
 
@@ -8,15 +9,14 @@ from engine.store import effects
 from integrations.standins.model import call
 from integrations.standins.model.script import id_of
 from tests.machines.shell_shop import NEW_TEST, PROPER_FIX, SHOP, TEST_COMMAND
-from tests.scenarios.conftest import migrated_state, team  # noqa: F401
 from tests.scenarios.team import ADMIN, BACKEND, DEV, NOTHING, REVIEWER, SUPPORT, answer, bash, submit
 
 REPAIR = bash("echo '# tidy' >> cart.sh") + submit(NEW_TEST, summary="I pleased the linter.")
-SETTLE = 0.2
+SETTLE = 0.1
 
 
 @pytest.fixture
-async def shop(team):  # noqa: F811
+async def shop(team):
     team.limits |= {"ci_settle_seconds": SETTLE, "ci_repairs": 1, "unreviewed_silent_pulls": 100}
     team.world.use_webhook()
     files = SHOP | {"CODEOWNERS": f"* @{REVIEWER}\n", "tests/slow.sh": "sleep 600\n"}
@@ -24,7 +24,7 @@ async def shop(team):  # noqa: F811
     return team
 
 
-async def raise_bug(team, *later, asked):  # noqa: F811
+async def raise_bug(team, *later, asked):
     name = f"(case {len(team.script.stories)})"
     team.script.story(name, *PROPER_FIX, *later)
     message = await team.slack.say(SUPPORT, DEV, f"{'<@UBOT> ' * asked}discounts raise the total {name}")
@@ -32,14 +32,14 @@ async def raise_bug(team, *later, asked):  # noqa: F811
     return message, team.repo.pulls[-1]
 
 
-async def check(team, pull, **conclusions):  # noqa: F811
+async def check(team, pull, **conclusions):
     head = await team.head_of(pull)
     for name, conclusion in conclusions.items():
         await team.repo.check(head, name, conclusion)
     await team.quiet()
 
 
-async def after_settling(team):  # noqa: F811
+async def after_settling(team):
     """Until Hushfix has stopped looking at CI, or has looked often enough for any state to have settled."""
     looks = set()
     async with asyncio.timeout(60):
@@ -52,7 +52,7 @@ async def after_settling(team):  # noqa: F811
     await team.quiet()
 
 
-async def until_decided(team):  # noqa: F811
+async def until_decided(team):
     async with asyncio.timeout(60):
         while (await team.tickets())[-1].awaits_ci:
             await asyncio.sleep(0.05)
@@ -107,7 +107,7 @@ async def test_a_request_is_answered_once_and_only_when_ci_is_green(shop):
     assert [pull.url in reply.text for reply in shop.replies(remark)] == [True]
 
 
-async def test_a_ci_that_does_not_turn_green_is_told_of_once(shop):
+async def test_however_the_wait_ends_people_hear_of_it_at_most_once(shop):
     await shop.start()
 
     async def notice(message):
@@ -152,11 +152,17 @@ async def test_a_ci_that_does_not_turn_green_is_told_of_once(shop):
     await after_settling(shop)
     assert [reply.text.split()[0] for reply in shop.replies(mention)] == ["Stopped"]
 
+    # The base's other checks are given time to appear, but may run only there.
+    remark, pull = await raise_bug(shop, asked=False)
+    green_at = time.monotonic()
+    await check(shop, pull, lint="success")
+    assert "CI is green" in await notice(remark) and shop.replies(remark)[0].posted_at > green_at + 10 * SETTLE
+
     mention, pull = await raise_bug(shop, asked=True)
     await check(shop, pull, suite=None)
     await shop.repo.merge(pull)
     assert "merged while I waited" in await notice(mention)
-    assert not any(pull.requested_reviewers for pull in shop.repo.pulls) and await shop.unanswered() == 0
+    assert sum(len(pull.requested_reviewers) for pull in shop.repo.pulls) == 1 and await shop.unanswered() == 0
 
 
 async def test_a_ci_that_never_ends_is_not_waited_for_for_ever(shop):

@@ -8,7 +8,6 @@ import pytest
 from integrations.standins.model import call
 from tests.machines.dice import Dice
 from tests.postgres import INITDB
-from tests.scenarios.conftest import migrated_state, team  # noqa: F401
 from tests.scenarios.team import DEV, SUPPORT, submit
 
 PROGRAMS = Path(INITDB or "").parent
@@ -70,7 +69,7 @@ def test_refunds():
 ZEROS = MONOREPO["web/test/price.test.js"] + 'test("zeros", () => assert.strictEqual(price(150), "$1.50"));\n'
 
 
-async def test_each_language_gets_its_proven_pull_request(team):  # noqa: F811
+async def test_each_language_gets_its_proven_pull_request(team):
     if not PROGRAMS.is_relative_to("/usr") or not shutil.which("node", path="/usr/bin:/usr/local/bin"):
         pytest.skip("PostgreSQL and Node are not both under /usr")
     fix_api = call("write_file", path="api/tests/test_refunds.py", text=REFUNDS) + call(

@@ -130,6 +130,8 @@ class Check:
     branch: str | None
     name: str
     conclusion: str | None = None
+    has_job: bool = True
+    """False while its workflow waits, and so shows no check run."""
     log: str = field(default="", repr=False)
     created: datetime = field(default_factory=now, repr=False)
     updated: datetime = field(default_factory=now, repr=False)

@@ -70,13 +70,13 @@ async def _list_runs(request: web.Request) -> web.Response:
 
 @routes.get(r"/actions/runs/{run:\d+}")
 async def _get_run(request: web.Request) -> web.Response:
-    repo, jobs = await _jobs_of_run(request)
-    return web.json_response(checks.workflow_run(repo, jobs[0], (await repo.log("-1", jobs[0].sha))[0]))
+    repo, run, _ = await _jobs_of_run(request)
+    return web.json_response(checks.workflow_run(repo, run, (await repo.log("-1", run.sha))[0]))
 
 
 @routes.get(r"/actions/runs/{run:\d+}/jobs")
 async def _list_jobs(request: web.Request) -> web.Response:
-    repo, jobs = await _jobs_of_run(request)
+    repo, _, jobs = await _jobs_of_run(request)
     return page(request, jobs, partial(checks.job, repo), "jobs")
 
 
@@ -109,17 +109,16 @@ async def download_log(request: web.Request) -> web.Response:
     return web.Response(body=checks.job_log(job).encode(), content_type="text/plain")
 
 
-async def _jobs_of_run(request: web.Request) -> tuple[Hosted, list[Check]]:
+async def _jobs_of_run(request: web.Request) -> tuple[Hosted, Check, list[Check]]:
     repo, _ = await admit(request, "actions")
     wanted = "actions", int(request.match_info["run"])
-    if jobs := [check for check in _attempts(request, repo) if (check.kind, check.run_id) == wanted]:
-        return repo, jobs
-    raise not_found()
+    run = first(check for check in repo.latest_checks() if (check.kind, check.run_id) == wanted)
+    return repo, run, [check for check in _attempts(request, repo) if (check.kind, check.run_id) == wanted]
 
 
 def _attempts(request: web.Request, repo: Hosted) -> list[Check]:
     found = repo.checks if request.query.get("filter") == "all" else repo.latest_checks()
-    return sorted(found, key=lambda check: -check.id)
+    return sorted((check for check in found if check.has_job), key=lambda check: -check.id)
 
 
 def _has_status(request: web.Request, check: Check) -> bool:
