@@ -1,1 +1,0 @@
-from tests.scenarios.fixtures import migrated_state, team  # noqa: F401
