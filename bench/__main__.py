@@ -8,6 +8,7 @@ import platform
 import random
 import statistics
 from contextlib import ExitStack
+from functools import cached_property
 
 from bench import measures
 from bench.follow_ups import follow_ups
@@ -16,13 +17,17 @@ from bench.polling import MOST_SAMPLES, PULLS, SHORTEST_WINDOW, TOKEN_CHANGES_AN
 from bench.recall import Recall, store_a_year
 from bench.stopping import stop_to_last_process
 from bench.subjects import add_repo, bare_bolt, hushfix
+from bench.workspaces import AT_ONCE, Trials, repeated
 from integrations.standins.model.script import Script
 from tests import podman
+from tests.packages import PackageIndex, download
 from tests.postgres import running_postgres
 
 TRANSPORTS = ("Socket Mode", "HTTP")
 DATABASES = ("SQLite", "PostgreSQL")
 MESSAGE_WORDS = {"short": 12, "7,000 words": 7000}
+REPOSITORY_FILES = (100, 10_000)
+FEWEST_FOR_P95 = 10
 
 
 def row(*cells: object) -> None:
@@ -56,6 +61,14 @@ class Bench:
     def _count(self, full: int) -> int:
         return max(3, round(full * self._scale))
 
+    @cached_property
+    def _sandboxes(self) -> dict[str, dict[str, str]]:
+        sandboxes = {"bubblewrap": {"kind": "bubblewrap"}}
+        if not podman.lacking():
+            engine = self._stack.enter_context(podman.running_podman())
+            sandboxes["Podman"] = {"kind": "docker", "docker_host": engine.host, "image": engine.image}
+        return sandboxes
+
     async def reaction(self) -> None:
         table("Mention to reaction, ms", "Transport", "Message", "App", "Median", "p95", "p95 over bare")
         for transport, size in [(name, "short") for name in TRANSPORTS] + [(TRANSPORTS[0], "7,000 words")]:
@@ -85,19 +98,39 @@ class Bench:
 
     async def command(self) -> None:
         table("Mention to the first command's output, ms", "Sandbox", "Files", "Database", "First", "Median", "p95")
-        sandboxes: dict[str, dict[str, str]] = {"bubblewrap": {"kind": "bubblewrap"}}
-        if not podman.lacking():
-            engine = self._stack.enter_context(podman.running_podman())
-            sandboxes["Podman"] = {"kind": "docker", "docker_host": engine.host, "image": engine.image}
-        cases = [*itertools.product(sandboxes, (100, 10_000), DATABASES[:1]), ("bubblewrap", 100, DATABASES[1])]
+        cases = [
+            *itertools.product(self._sandboxes, REPOSITORY_FILES, DATABASES[:1]),
+            ("bubblewrap", 100, DATABASES[1]),
+        ]
         for sandbox, size, database in cases:
             script = Script()
             async with hushfix(self._url(database), TRANSPORTS[0], script) as world:
                 await add_repo(world, random.Random(self._seed), size)
-                world.config["sandbox"] = sandboxes[sandbox]
+                world.config["sandbox"] = self._sandboxes[sandbox]
                 await world.start()
                 first, *times = await measures.mention_to_first_command(world, script, self._count(20))
             row(sandbox, f"{size:,}", database, *(f"{time:,.0f}" for time in (first * 1000, *milliseconds(times))))
+
+    async def workspace(self) -> None:
+        table("Workspaces with dependencies, ms", "Sandbox", "Files", "What", "Samples", "Median", "p95")
+        for sandbox, size in itertools.product(self._sandboxes, REPOSITORY_FILES):
+            script = Script()
+            async with PackageIndex(download("humanize-needs")) as index, hushfix(None, TRANSPORTS[0], script) as world:
+                world.config["sandbox"] = self._sandboxes[sandbox] | {"package_index": f"{index.url}/simple"}
+                trials = await Trials.prepare(world, script, random.Random(self._seed), size)
+                cases = {
+                    "start to warm": (trials.start, 1),
+                    "warm": (trials.warm, self._count(20)),
+                    "warm, after a new commit": (trials.after_a_commit, self._count(10)),
+                    f"warm, {AT_ONCE} at once": (trials.at_once, self._count(3)),
+                    "submit to pull request": (trials.submit_to_pull, self._count(3)),
+                    "cold": (trials.cold, self._count(3)),
+                    "plain clone and `setup`": (trials.plain, self._count(3)),
+                }
+                for case, (measure, rounds) in cases.items():
+                    times = await repeated(measure, rounds)
+                    p95 = f"{milliseconds(times)[1]:,.0f}" if len(times) >= FEWEST_FOR_P95 else ""
+                    row(sandbox, f"{size:,}", case, len(times), f"{statistics.median(times) * 1000:,.0f}", p95)
 
     async def follow_up(self) -> None:
         table("Follow-up to the Worker's model request, ms", "Worker", "From", "Database", "Samples", "Median", "p95")
@@ -178,7 +211,7 @@ class Bench:
 
 
 def main() -> None:
-    parts = ("reaction", "intake", "command", "follow-up", "stop", "recall", "polling")
+    parts = ("reaction", "intake", "command", "workspace", "follow-up", "stop", "recall", "polling")
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--only", choices=parts, action="append", help="a measure to take; may be repeated")
     parser.add_argument("--seed", type=int, default=1)

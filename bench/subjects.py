@@ -46,10 +46,12 @@ def file_name(number: int) -> str:
     return f"part{number % 100}/file{number}.py"
 
 
+def generated_files(rng: random.Random, count: int) -> dict[str, str]:
+    return {file_name(number): f"value = {rng.random()}\n" * 40 for number in range(count)}
+
+
 async def add_repo(world: World, rng: random.Random, files: int = 100) -> Repo:
-    repo = await world.github.add_repo(
-        "acme/api", {file_name(number): f"value = {rng.random()}\n" * 40 for number in range(files)}
-    )
+    repo = await world.github.add_repo("acme/api", generated_files(rng, files))
     repo.permissions[REVIEWER] = "write"
     world.config["repos"][repo.name] = {"test": "pytest {targets} --junitxml={report}"}
     return repo
