@@ -111,6 +111,8 @@ class LocalMachine:
                 self._workspaces.seal(folder, sealed)
             else:
                 await self._seal_flat(folder, sealed)
+            if not self.overlays:
+                self._workspaces.make_spare(sealed)
 
     async def workspaces(self) -> list[str]:
         with failing_as_unavailable("The workspaces could not be listed"):

@@ -3,6 +3,7 @@
 workspaces/<name>/{workspace,home}   a workspace; with a `base` link beside them, only its changes to that layer
 workspaces/<name> -> ../layers/<id>  a sealed one
 layers/<id>/                         laid out like a workspace; never changes, and lasts while anything links to it
+spares/<id>/                         where there are no overlays: a copy of that layer, made ahead of its use
 """
 
 import asyncio
@@ -10,7 +11,7 @@ import fcntl
 import re
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from engine.domain.errors import Unavailable
@@ -28,12 +29,15 @@ class Workspaces:
     def __init__(self, root: Path, run: Path) -> None:
         self._named = root / "workspaces"
         self._layers = root / "layers"
+        self._spares = root / "spares"
+        self._sparing: dict[Path, asyncio.Task[None]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
         self._run = run
         self._trash = Trash(run)
         self._being_copied: Counter[Path] = Counter()
         self._sizes: dict[Path, asyncio.Task[int]] = {}
         self._open: set[Path] = set()
-        for folder in (self._named, self._layers):
+        for folder in (self._named, self._layers, self._spares):
             folder.mkdir(exist_ok=True)
 
     def folder(self, name: str) -> Path:
@@ -91,14 +95,40 @@ class Workspaces:
                 draft.mkdir()
                 (draft / BASE).symlink_to(Path("..") / self._link_to(layer))
             else:
-                self._being_copied[layer] += 1
-                try:
-                    await copy_tree(layer, draft)
-                finally:
-                    self._being_copied -= Counter([layer])
-                    self._sweep()
+                await self._copy_files(layer, draft)
+                self.make_spare(original)
             if not folder.exists():
                 draft.rename(folder)
+
+    async def _copy_files(self, layer: Path, draft: Path) -> None:
+        with self._copying(layer):
+            if under_way := self._sparing.pop(layer, None):
+                await asyncio.wait([under_way])
+            if (spare := self._spares / layer.name).exists():
+                spare.rename(draft)
+            else:
+                await copy_tree(layer, draft)
+
+    def make_spare(self, sealed: Path) -> None:
+        if sealed.is_symlink() and not self.layers_under(layer := self._layer(sealed)) and layer not in self._sparing:
+            task = self._sparing[layer] = asyncio.create_task(self._make_spare(layer))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.remove)
+
+    async def _make_spare(self, layer: Path) -> None:
+        # If it fails, so will the copy that a caller waits for, and say why.
+        with suppress(OSError), self._copying(layer), self.draft() as draft:
+            await copy_tree(layer, draft)
+            draft.rename(self._spares / layer.name)
+
+    @contextmanager
+    def _copying(self, layer: Path) -> Iterator[None]:
+        self._being_copied[layer] += 1
+        try:
+            yield
+        finally:
+            self._being_copied -= Counter([layer])
+            self._sweep()
 
     def seal(self, folder: Path, sealed: Path) -> None:
         if folder.is_symlink() or sealed.exists():
@@ -128,7 +158,8 @@ class Workspaces:
             elif not folder.is_symlink() and folder.exists():
                 if folder not in self._sizes:
                     self._sizes[folder] = asyncio.create_task(measure_tree(folder))
-                total += await asyncio.shield(self._sizes[folder])
+                has_spare = folder in self._sparing or (self._spares / folder.name).exists()
+                total += await asyncio.shield(self._sizes[folder]) * (1 + has_spare)
         return total
 
     @contextmanager
@@ -141,6 +172,9 @@ class Workspaces:
             self._trash.discard(folder)
 
     async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._trash.emptied()
 
     def _layer(self, link: Path) -> Path:
@@ -160,6 +194,8 @@ class Workspaces:
         needed = {*self._being_copied, *tops, *(layer for top in tops for layer in self.layers_under(top))}
         for layer in set(self._layers.iterdir()) - needed:
             self._discard(layer)
+            self._discard(self._spares / layer.name)
+            self._sparing.pop(layer, None)
 
 
 @contextmanager

@@ -51,7 +51,7 @@ async def test_a_copy_is_exact_and_outlives_its_original(settings, tmp_path, ove
         assert await succeed(copy, LISTING) == before
         assert await succeed(copy, "git status --short; ls /tmp") == ""  # the filter would note a file that git read
         await succeed(copy, 'git mv src lib; python3 -c \'import os; os.rename(".git", "git")\'; rm ~/.cache/b')
-        assert (await machine.disk()).used // LARGE == (1 if is_overlay else 2)
+        assert (await machine.disk()).used // LARGE == (1 if is_overlay else 3)
         await copy.close()
         await machine.remove("original")
         assert await machine.workspaces() == ["copy"]
