@@ -18,8 +18,7 @@ from engine.domain.machine import Offline, Sandbox
 from engine.domain.network import NO_NETWORK, Network
 from engine.domain.policy import Git, Repo
 from engine.workspace import checkouts, stored_elsewhere
-from engine.workspace.checkouts import Checkout as Checkout
-from engine.workspace.checkouts import EnvironmentFailed as EnvironmentFailed
+from engine.workspace.checkouts import Checkout, EnvironmentFailed
 from engine.workspace.commands import run, script
 from engine.workspace.fleet import Fleet
 from engine.workspace.mirror import Mirror
@@ -27,6 +26,7 @@ from engine.workspace.names import Warm, digest, new_name, warm_among
 
 log = structlog.get_logger()
 
+_MANY_FILES = 1000
 # What setup left behind is no part of any change.
 _HIDE_SETUP_FILES = r"""set -e -o pipefail
 git checkout -q -f -B base "$1"
@@ -112,16 +112,23 @@ class Workspaces:
         async with self._removing(checkout.machine, scratch):
             async with self.open(checkout.machine, scratch, repo.image, network) as sandbox:
                 await checkouts.check_out(sandbox, mirror, checkout.trusted, "base")
-                for command in (script(repo.setup), script(_HIDE_SETUP_FILES, checkout.trusted)):
-                    finished = await run(sandbox, command, self._seconds)
-                    if finished.status != 0:
-                        output = f"{finished.tail(8000)}\n\n{await stored_elsewhere.describe(checkout)}".strip()
-                        raise EnvironmentFailed(f"`setup` of {mirror.repo} {finished.ending}.", output)
+                checked_out_at = time.monotonic()
+                await self._step_of_setup(sandbox, checkout, script(repo.setup))
+                # In every copy, git would read each file that is from the same second as its index.
+                if len(checkout.trusted_files) > _MANY_FILES:
+                    await asyncio.sleep(checked_out_at + 1.1 - time.monotonic())
+                await self._step_of_setup(sandbox, checkout, script(_HIDE_SETUP_FILES, checkout.trusted))
             # It gets this name only now, so a failed or interrupted setup never looks ready.
             warm = Warm(digest(mirror.repo), checkout.setup, int(time.time()), checkout.trusted)
             await self.fleet.machine(checkout.machine).seal(scratch, warm.name)
         log.info("Workspace is warm", repo=mirror.repo, machine=checkout.machine)
         return warm
+
+    async def _step_of_setup(self, sandbox: Sandbox, checkout: Checkout, command: Sequence[str]) -> None:
+        finished = await run(sandbox, command, self._seconds)
+        if finished.status != 0:
+            output = f"{finished.tail(8000)}\n\n{await stored_elsewhere.describe(checkout)}".strip()
+            raise EnvironmentFailed(f"`setup` of {checkout.mirror.repo} {finished.ending}.", output)
 
     @asynccontextmanager
     async def open(
