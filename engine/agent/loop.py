@@ -1,5 +1,7 @@
 """The one loop that every role runs: tell the model the news, do what it asks, record both."""
 
+from collections.abc import Awaitable, Callable
+
 from engine.agent import tools
 from engine.agent.cards import Cards
 from engine.agent.context import Context
@@ -13,7 +15,13 @@ class OverBudget(Refused):
     pass
 
 
-async def converse(role: Role, mind: Mind, transcript: Transcript, cards: Cards) -> None:
+async def converse(
+    role: Role,
+    mind: Mind,
+    transcript: Transcript,
+    cards: Cards,
+    tools_ready: Callable[[], Awaitable[object]] | None = None,
+) -> None:
     context = Context(role, mind, transcript, cards)
     ranks = {tool.name: tool.rank for tool in role.tools}
     await transcript.close_interrupted_calls()
@@ -27,6 +35,8 @@ async def converse(role: Role, mind: Mind, transcript: Transcript, cards: Cards)
         except NoAnswer:
             await transcript.count_lost_step()
             raise
+        if tools_ready:  # Before the step is recorded, which would count as progress.
+            await tools_ready()
         await transcript.add_step(mind, told, completion, news.read, shows)
         calls, room = sorted(completion.message.calls, key=lambda call: ranks.get(call.name, 0)), context.results_room
         for done, call in enumerate(calls):

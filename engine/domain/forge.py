@@ -56,6 +56,9 @@ class Forge(Protocol):
 
     async def remote(self, repo: str) -> Remote: ...
 
+    async def head(self, repo: str, branch: str) -> str:
+        """Its newest commit."""
+
     async def find_pull(self, repo: str, branch: str) -> PullRequest | None:
         """The newest pull request from `branch`, in any state."""
 

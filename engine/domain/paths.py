@@ -57,7 +57,7 @@ def is_input_of_setup(path: str, repo: Repo) -> bool:
 
 
 def is_skill(path: str) -> bool:
-    return _SKILL.fullmatch(path) is not None
+    return path[0] == "." and _SKILL.fullmatch(path) is not None
 
 
 def is_within(path: str, folder: str) -> bool:

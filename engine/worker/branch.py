@@ -61,6 +61,12 @@ async def usual_base(services: Services, repo: str) -> str:
     return services.repos[repo].base or (await services.forge.repository(repo)).default_branch
 
 
+async def newest_of(mirror: Mirror, base_branch: str) -> str:
+    if not (newest := await mirror.fetch_base(base_branch)):
+        raise Refused(f"{mirror.repo} has no branch {base_branch}. An admin can name another as its `base`.")
+    return newest
+
+
 async def look(services: Services, ticket: Ticket, branch: str) -> tuple[str | None, str | None]:
     """What the branch holds on the Forge, and the newest of its commits that the Ticket's files include."""
     async with services.database.read() as reader:
@@ -112,9 +118,9 @@ class CatchUp:
         assert base is not None
         subject, trusted = None, base
         if before.subject_pull:
-            trusted = await self._fetch(await usual_base(self._services, self._ticket.repo))
+            trusted = await newest_of(mirror, await usual_base(self._services, before.repo))
         if pull:
-            subject = Subject(pull, await mirror.merge_base(base, await self._fetch(pull.base)) or base)
+            subject = Subject(pull, await mirror.merge_base(base, await newest_of(mirror, pull.base)) or base)
             if before.base not in (None, base):
                 self._notices.append(
                     f"#{pull.number} has new commits. `{subject.diff_command(base)}` shows its change now."
@@ -125,11 +131,6 @@ class CatchUp:
         is_orphaned = before.subject_pull is not None and not pull and not may_move and not is_published
         is_behind = is_orphaned or (bool(remote) and remote != self._ticket.tip)
         return Position(self._ticket, self._work or base, trusted, subject, is_behind)
-
-    async def _fetch(self, branch: str) -> str:
-        if not (newest := await self._mirror.fetch_if_any(branch)):
-            raise Refused(f"{self._ticket.repo} has no branch {branch}. An admin can name another as its `base`.")
-        return newest
 
     async def _fetch_base(self, subject: PullRequest | None, is_published: bool) -> str:
         ticket = self._ticket
@@ -143,7 +144,7 @@ class CatchUp:
         else:
             branch = await usual_base(self._services, self._ticket.repo)
         self._ticket = replace(ticket, base_branch=branch)
-        return await self._fetch(branch)
+        return await newest_of(self._mirror, branch)
 
     async def _merge_branch(self, remote: str) -> None:
         mirror, base, tip = self._mirror, self._ticket.base, self._ticket.tip

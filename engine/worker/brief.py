@@ -60,13 +60,15 @@ async def _remembered(reader: Reader, cards: Cards, repo: str) -> list[str]:
 
 def overview(paths: Collection[str]) -> str:
     """The tree, to the greatest depth that keeps it short."""
-    for depth in (99, 4, 3, 2, 1):
-        entries = Counter[str]()
-        for parts in (path.split("/", depth) for path in paths):
-            entries["/".join(parts[:depth]) + "/" * (len(parts) > depth)] += 1
-            if len(entries) > _LISTED and depth > 1:
-                break
-        else:
+    entries = Counter(path[: path.find("/") + 1 or None] for path in paths)
+    for depth in (2, 3, 4, 99):
+        if len(entries) > _LISTED:
             break
+        deeper = Counter(
+            "/".join(parts[:depth]) + "/" * (len(parts) > depth) for parts in (path.split("/") for path in paths)
+        )
+        if len(deeper) > _LISTED:
+            break
+        entries = deeper
     names = [f"{name} ({count})" if name.endswith("/") else name for name, count in entries.items()]
     return ", ".join(names[:_LISTED]) + (f", and {len(names) - _LISTED} more" if len(names) > _LISTED else "")

@@ -18,6 +18,7 @@ from engine.worker.branch import CatchUp
 from engine.worker.reach import Reach
 from engine.worker.worker import Worker
 from engine.workspace.checkouts import EnvironmentFailed
+from engine.workspace.opening import in_background
 
 log = structlog.get_logger()
 
@@ -79,8 +80,11 @@ async def _work_in_sandbox(services: Services, run: Run, ticket: Ticket, mandate
     transcript, reach = await Transcript.load(run), Reach(services, run, position.ticket, mandate)
     checkout = await placing.check_out(services, place, position, has_begun=transcript.usage.steps > 0)
     await reach.follow(mandate)
+    opening = placing.sandbox(services, run, place, position, mandate, checkout, reach.network)
     try:
-        async with placing.sandbox(services, run, place, position, mandate, checkout, reach.network) as sandbox:
+        async with in_background(opening) as sandbox:
+            if place.computer or not await services.workspaces.is_sure_to_open(checkout):
+                await sandbox.ready()  # No token is spent on work that may not start.
             return await Worker(services, transcript, place, position, mandate, checkout, sandbox, reach).work()
     except placing.Turned:
         return False

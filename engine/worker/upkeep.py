@@ -65,7 +65,7 @@ class _Keeper:
 
     async def _warm(self, name: str, repo: Repo) -> None:
         services, workspaces, family = self._services, self._workspaces, digest(name)
-        newest = await workspaces.mirror(name).fetch(await branch.usual_base(services, name))
+        newest = await branch.newest_of(workspaces.mirror(name), await branch.usual_base(services, name))
         try:
             checkout = await workspaces.on(await workspaces.describe(name, repo, newest, newest), self._name)
         except Refused as refusal:

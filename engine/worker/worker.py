@@ -15,7 +15,6 @@ from engine.agent.searching import Search, search
 from engine.agent.tools import Tool
 from engine.agent.transcript import Transcript
 from engine.domain.errors import Refused
-from engine.domain.machine import Sandbox
 from engine.domain.model import Message
 from engine.domain.work import Mandate
 from engine.memory import erasure
@@ -39,6 +38,7 @@ from engine.worker.saving import Saver
 from engine.worker.submitting import Behind, GiveUp, Ready, Submit, Submitter
 from engine.worker.talk import Answer, Follow, Halt, HandBack, Remember, Talk
 from engine.workspace.checkouts import Checkout, EnvironmentFailed
+from engine.workspace.opening import Opening
 
 _POLL_SECONDS = 5
 _WARN_AT_STEPS_LEFT = 8
@@ -63,7 +63,7 @@ class Worker:
         position: Position,
         mandate: Mandate,
         checkout: Checkout,
-        sandbox: Sandbox,
+        sandbox: Opening,
         reach: Reach,
     ) -> None:
         self._services = services
@@ -157,7 +157,7 @@ class Worker:
 
     async def _converse(self) -> None:
         try:
-            await converse(self, self._services.minds.worker, self._transcript, self._cards)
+            await converse(self, self._services.minds.worker, self._transcript, self._cards, self._sandbox.ready)
         except (GiveUp, Refused) as error:
             async with self._run.database.read() as reader:
                 is_overtaken = (await tickets.mandate(reader, self._ticket.id)).id != self._mandate.id
@@ -263,7 +263,10 @@ class Worker:
         if seen.is_closed and not is_counted:
             async with self._run.write() as tx:
                 await tickets.count_closed_read(tx, self._ticket.id)
-        return await self._attachments.bring(seen.with_files) if with_files else []
+        if not (with_files and seen.with_files):
+            return []
+        await self._sandbox.ready()
+        return await self._attachments.bring(seen.with_files)
 
     async def _update_base(self, _: UpdateBase) -> str:
         async with self._run.write() as tx:

@@ -9,7 +9,7 @@ import re
 import tempfile
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -68,6 +68,14 @@ class Mirror:
     async def fetch(self, branch: str) -> str:
         """Bring a branch up to date, and return its commit."""
         return await self._fetch(f"refs/heads/{branch}")
+
+    async def fetch_base(self, branch: str) -> str | None:
+        """It has seldom moved, and asking is several times quicker than a fetch."""
+        if known := self._fetched.get(f"refs/heads/{branch}"):
+            with suppress(Refused, Unavailable):
+                if await self._forge.head(self.repo, branch) == known[1] and self._folder.exists():
+                    return known[1]
+        return await self.fetch_if_any(branch)
 
     async def fetch_pull(self, number: int) -> str:
         return await self._fetch(f"refs/pull/{number}/head")

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
@@ -45,12 +45,13 @@ class Workspaces:
         self.used_at: dict[tuple[str, str], float] = {}
         """By Machine and `Checkout.setup`: when a Ticket last needed it."""
         self._turns = WeakValueDictionary[int, asyncio.Lock]()
+        self._failing: set[str] = set()
         self._forge = forge
         self._folder = folder
         self._git = git
         self._seconds = command_seconds
         self._mirrors: dict[str, Mirror] = {}
-        self._inputs: dict[str, tuple[str, str]] = {}
+        self._paths: defaultdict[str, tuple[dict[str, str], set[str]]] = defaultdict(lambda: ({}, set()))
         self._setting_up: dict[tuple[str, str], asyncio.Task[Warm]] = {}
 
     def mirror(self, name: str) -> Mirror:
@@ -68,14 +69,19 @@ class Workspaces:
 
     async def on(self, checkout: Checkout, machine: str) -> Checkout:
         repo, name = checkout.repo, checkout.mirror.repo
-        if self._inputs.get(name, ("", ""))[0] != checkout.trusted:
-            submodules, files = await checkout.mirror.submodules(checkout.trusted), checkout.trusted_files
-            inputs = [*submodules, *(path for path in files if paths.is_input_of_setup(path, repo))]
-            self._inputs[name] = checkout.trusted, digest(*(f"{path} {files[path]}" for path in inputs))
-        inputs_digest = self._inputs[name][1]
+        inputs = await self._inputs_of_setup(checkout)
         toolchain = await self.fleet.machine(machine).toolchain(repo.image)
-        setup = digest(name, repo.setup, *repo.setup_services, toolchain, inputs_digest)
+        setup = digest(name, repo.setup, *repo.setup_services, toolchain, *inputs)
         return replace(checkout, machine=machine, setup=setup)
+
+    async def _inputs_of_setup(self, checkout: Checkout) -> list[str]:
+        files, submodules = checkout.trusted_files, await checkout.mirror.submodules(checkout.trusted)
+        judged, inputs = self._paths[checkout.mirror.repo]
+        if judged.keys() != files.keys():  # Matching all of a large repository's paths takes tens of milliseconds.
+            new = {path for path in files.keys() - judged if paths.is_input_of_setup(path, checkout.repo)}
+            inputs = new | (inputs & files.keys())
+        self._paths[checkout.mirror.repo] = files, inputs
+        return [f"{path} {files[path]}" for path in sorted({*inputs, *submodules})]
 
     async def place(self, checkout: Checkout, machines: Sequence[str]) -> Checkout:
         """On one that is warm, and of those on the least busy."""
@@ -96,6 +102,10 @@ class Workspaces:
     async def find_warm(self, checkout: Checkout) -> Warm | None:
         found = warm_among(await self.fleet.machine(checkout.machine).workspaces())
         return next((warm for warm in found if warm.setup == checkout.setup), None)
+
+    async def is_sure_to_open(self, checkout: Checkout) -> bool:
+        """As far as can be known: `setup` has run, and the Machine's last sandbox started."""
+        return checkout.machine not in self._failing and await self.find_warm(checkout) is not None
 
     async def set_up(self, checkout: Checkout) -> Warm:
         """All who need it meanwhile share one run, which goes on if they leave."""
@@ -135,7 +145,14 @@ class Workspaces:
         self, machine: str, workspace: str, image: str | None, network: Network = NO_NETWORK, copy_of: str | None = None
     ) -> AsyncIterator[Sandbox]:
         with _counted(self.in_use, workspace), _counted(self.fleet.load, machine):
-            sandbox = await self.fleet.machine(machine).open(workspace, copy_of=copy_of, image=image, network=network)
+            try:
+                sandbox = await self.fleet.machine(machine).open(
+                    workspace, copy_of=copy_of, image=image, network=network
+                )
+            except (Refused, Unavailable):
+                self._failing.add(machine)
+                raise
+            self._failing.discard(machine)
             try:
                 yield sandbox
             finally:

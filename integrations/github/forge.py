@@ -9,6 +9,7 @@ from engine.domain.forge import CheckState, PullRequest, Remote, Repository
 from integrations.github import markers, payloads
 from integrations.github.client import PAGE, Client, Forbidden, Missing, Need
 from integrations.github.credentials import AppKey, Token
+from integrations.github.incoming.ci_payloads import BranchHead
 from integrations.github.permissions import Permissions
 from integrations.github.results import Results, by_name
 
@@ -37,6 +38,9 @@ class GitHubForge:
         found = await self.client.repository(repo)
         token = await self.client.run(lambda: self.client.tokens.get(repo))
         return Remote(found.clone_url, "Basic " + b64encode(f"x-access-token:{token}".encode()).decode())
+
+    async def head(self, repo: str, branch: str) -> str:
+        return await read_head(self.client, repo, branch)
 
     async def find_pull(self, repo: str, branch: str) -> PullRequest | None:
         return await self._newest_pull(repo, branch, "all")
@@ -122,6 +126,11 @@ class GitHubForge:
             if pull.head.ref == branch and not pull.from_fork:  # The filter lets through a fork with the same owner.
                 return pull.plain(repo)
         return None
+
+
+async def read_head(client: Client, repo: str, branch: str) -> str:
+    need = Need(f"read the branch {branch} of", "Contents: read")
+    return (await client.get(repo, f"/branches/{quote(branch)}", BranchHead, need)).commit.sha
 
 
 async def read_pull(client: Client, repo: str, number: int) -> payloads.Pull:

@@ -1,18 +1,12 @@
 """Commits and the heads of branches."""
 
 from collections.abc import AsyncIterator
-from urllib.parse import quote
 
 from integrations.github.client import Need
-from integrations.github.incoming.ci_payloads import BranchHead, Commit
+from integrations.github.incoming.ci_payloads import Commit
 from integrations.github.incoming.feed import Feed
 
 _READ_CONTENTS = "Contents: read"
-
-
-async def branch_head(feed: Feed, branch: str) -> str:
-    need = Need(f"read the branch {branch} of", _READ_CONTENTS)
-    return (await feed.client.get(feed.repo, f"/branches/{quote(branch)}", BranchHead, need)).commit.sha
 
 
 async def read_commit(feed: Feed, sha: str) -> Commit:

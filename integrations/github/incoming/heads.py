@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 
 from engine.domain.source import Details, Event
 from integrations.github.client import Missing
+from integrations.github.forge import read_head
 from integrations.github.incoming.checks import Checks
-from integrations.github.incoming.commits import branch_head, lineage, read_commit
+from integrations.github.incoming.commits import lineage, read_commit
 from integrations.github.incoming.conflicts import Doubts
 from integrations.github.incoming.feed import Feed
 from integrations.github.incoming.pulls import Pulls
@@ -69,7 +70,7 @@ class Heads:
     async def _read_base(self, branch: str) -> None:
         async with self._feed.lock(Heads, branch):
             try:
-                sha = await branch_head(self._feed, branch)
+                sha = await read_head(self._feed.client, self._feed.repo, branch)
             except Missing:
                 if branch == self._feed.configured_base:
                     raise
@@ -119,7 +120,9 @@ class Heads:
             for parent in (await read_commit(self._feed, head.sha)).parents[:1]:
                 yield parent.sha
         for base in [pull.base.ref for pull in self._pulls.open if pull.number == head.number]:
-            async for sha in lineage(self._feed, await branch_head(self._feed, base), _BASE_COMMITS_SEARCHED):
+            async for sha in lineage(
+                self._feed, await read_head(self._feed.client, self._feed.repo, base), _BASE_COMMITS_SEARCHED
+            ):
                 yield sha
 
     async def _failed_before(self, head: _Head, names: set[str]) -> set[str]:
