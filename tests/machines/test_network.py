@@ -45,20 +45,22 @@ async def test_setup_installs_from_the_operators_index_on_the_hosts_loopback(set
     async with open_machine(settings(package_index=f"{site.url}/simple"), state) as machine:
         install = f"{PIP} install -q --target . tiny && python3 tiny.py"
         assert (await succeed(await machine.open("work", network=SETUP), install)).endswith("installed")
-        assert "PIP_INDEX_URL" not in await succeed(await machine.open("work"), "env")
+        assert "PIP_INDEX_URL" not in await succeed(await machine.open("other"), "env")
 
 
 async def test_what_is_not_allowed_is_refused_with_the_setting_that_allows_it(settings, state, site):
     address = f"127.0.0.1:{site.port}"
     async with Site() as named, open_machine(settings(package_index=named.url), state) as machine:
-        for network, target, advice in [
-            (Network(), address, "allow_hosts"),
-            (Network(), f"127.0.0.1:{named.port}", "allow_hosts"),
-            (Network(hosts=("localhost",)), f"localhost:{site.port}", "private_hosts"),
-            (SETUP, address, "private_hosts"),
-            (SETUP, f"2130706433:{site.port}", "private_hosts"),
+        closed = await machine.open("closed")
+        worker = await machine.open("worker", network=Network(hosts=("localhost",)))
+        setup = await machine.open("setup", network=SETUP)
+        for sandbox, target, advice in [
+            (closed, address, "allow_hosts"),
+            (closed, f"127.0.0.1:{named.port}", "allow_hosts"),
+            (worker, f"localhost:{site.port}", "private_hosts"),
+            (setup, address, "private_hosts"),
+            (setup, f"2130706433:{site.port}", "private_hosts"),
         ]:
-            sandbox = await machine.open("work", network=network)
             for request in (f"CONNECT {target}", f"GET http://{target}/"):
                 first_line = (await ask_proxy(sandbox, f"{request} HTTP/1.1\r\n\r\n")).splitlines()[0]
                 assert first_line.startswith("HTTP/1.1 403")
