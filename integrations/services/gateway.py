@@ -34,10 +34,12 @@ class Gateway:
         names = [name.decode() for name, _ in request.headers]
         await asyncio.to_thread(check_no_override, names, request.query, request.form)  # A form can be large.
         async with AsyncExitStack() as stack:
-            answer = await self._answer(stack, request, warden)
+            answer = await self._answer(stack, exchange, request, warden)
             await exchange.reply(self._relinked(request, answer))
 
-    async def _answer(self, stack: AsyncExitStack, request: Request, warden: Warden | None) -> Answer:
+    async def _answer(
+        self, stack: AsyncExitStack, exchange: Exchange, request: Request, warden: Warden | None
+    ) -> Answer:
         method, path = request.method, request.path
         is_read = self._rules.is_read(method, path)
         is_write = not is_read and self._rules.is_write(method, path)
@@ -47,21 +49,27 @@ class Gateway:
         if warden:
             await warden.reading(self._name)
         if is_write:
-            return await self._write(stack, request, warden)
+            return await self._write(stack, exchange, request, warden)
         if registry and (file := await registry.locate(request.target)):
             return (await registry.fetch(stack, method, file, request.headers))[0]
         if not is_read:
             raise self._refusal(request)
         return await self._upstream.send(stack, method, request.target, request.headers, request.body)
 
-    async def _write(self, stack: AsyncExitStack, request: Request, warden: Warden | None) -> Answer:
+    async def _write(
+        self, stack: AsyncExitStack, exchange: Exchange, request: Request, warden: Warden | None
+    ) -> Answer:
         # Spelled one way, so that a repeat is recognised.
         action = f"{request.method} {unquote(request.path).rstrip('/') or '/'}"[:_LONGEST_SHOWN]
         if warden is None:
             raise Refused(f"{action} would change {self._name}, which setup and tests may only read.")
         async with warden.writing(self._name, action):
             try:
-                answer = await self._upstream.send(stack, request.method, request.target, request.headers, request.body)
+                # A client that gives up never learns the outcome, and is the likeliest to try again.
+                async with exchange.while_client_waits():
+                    answer = await self._upstream.send(
+                        stack, request.method, request.target, request.headers, request.body
+                    )
                 if answer.status in (502, 504):
                     raise Unavailable(f"The service {self._name} answered {answer.status}.")
                 return answer

@@ -149,13 +149,14 @@ class ToolServer:
     def _failure(self, error: BaseException, transport: _Transport, has_begun: bool, seconds: float) -> Exception:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
+        was_turned_down = transport.status in (401, 403, 404, 429) or getattr(error, "code", None) in _NOT_RUN
         if isinstance(error, TimeoutError):
             text = f"The service {self._name} did not answer in {seconds:g} seconds."
+            was_turned_down = False  # The status may be that of a later message, such as the cancellation.
         else:
             status = f" (HTTP {transport.status})" if transport.status >= 300 else ""
             text = transport.trouble or f"The service {self._name} failed{status}: {error}"
         text = self._upstream.scrub.text(text)[:_LONGEST_ERROR]
-        was_turned_down = transport.status in (401, 403, 404, 429) or getattr(error, "code", None) in _NOT_RUN
         return Unavailable(text) if has_begun and not was_turned_down else Refused(text)
 
 

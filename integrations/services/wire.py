@@ -1,6 +1,8 @@
 """One HTTP request from a sandbox, and its answer."""
 
-from contextlib import suppress
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -64,6 +66,26 @@ class Exchange:
             if len(body) > _LARGEST_BODY_MB * 2**20:
                 raise Refused(f"A request to a service may carry {_LARGEST_BODY_MB} MB at most.")
         return Request(head.method.decode(), head.target.decode(), head.headers.raw_items(), bytes(body))
+
+    @asynccontextmanager
+    async def while_client_waits(self) -> AsyncIterator[None]:
+        """Cut short with `Unavailable` if the client hangs up."""
+
+        async def watch() -> None:
+            with suppress(Unavailable):
+                while await self._client.read():
+                    pass
+            patience.reschedule(0)
+
+        try:
+            async with asyncio.timeout(None) as patience:
+                watching = asyncio.create_task(watch())
+                try:
+                    yield
+                finally:
+                    watching.cancel()
+        except TimeoutError:
+            raise Unavailable("The client closed its connection before the answer came.") from None
 
     async def reply(self, answer: Answer) -> None:
         headers = [*answer.headers, (b"Connection", b"close")]

@@ -208,6 +208,7 @@ async def mcp_server(calls):
 class Watcher:
     def __init__(self):
         self.refusals, self.readings, self.writes = [], [], []
+        self.under_way = 0
 
     def refused(self, reason):
         self.refusals.append(reason)
@@ -218,5 +219,9 @@ class Watcher:
     @asynccontextmanager
     async def writing(self, service, action):
         self.writes.append(f"{service} {action}: unknown")
-        yield
+        self.under_way += 1
+        try:
+            yield
+        finally:
+            self.under_way -= 1
         self.writes[-1] = f"{service} {action}: known"

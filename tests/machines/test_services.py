@@ -18,7 +18,7 @@ from integrations.machines import MachineSettings, open_machine
 from integrations.machines.egress import Egress
 from integrations.services import ServiceSettings, open_services
 from integrations.standins.github import GitHubStandin
-from tests.machines.helpers import succeed
+from tests.machines.helpers import succeed, until
 from tests.machines.joined import joined_machine
 from tests.machines.named import (
     API_KEY,
@@ -159,22 +159,29 @@ async def test_a_service_takes_only_what_its_rules_list(local, state):
 
 async def test_a_write_is_sent_once_and_its_outcome_is_told_truly(local, state):
     async with Api() as api:
-        table = {"url": api.url, "write": ["PUT /*"]}
+        table = {"url": api.url, "write": ["PUT /*"], "timeout_seconds": 900}
         async with machine_with(local(), state, orders=table, basic=table | {"timeout_seconds": 1}) as machine:
             watcher = Watcher()
             sandbox = await machine.open("work", network=Network(services=("orders", "basic"), warden=watcher))
             assert (await ask(sandbox, "PUT http://orders.service/%65cho/?a=1", body="one")).body.endswith(b"and one.")
             for address in ("orders.service/dropped", "orders.service/overloaded", "basic.service/slow"):
                 assert "may have taken effect" in (await ask(sandbox, f"PUT http://{address}")).reason
+            script = 'exec 3<>/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}; printf "$0" >&3; sleep 900'
+            request = r"PUT http://orders.service/slow HTTP/1.1\r\n\r\n"
+            impatient = asyncio.create_task(sandbox.exec(["bash", "-c", script, request], print))
+            await until(lambda: len(api.seen) == 5)
+            impatient.cancel()
+            await until(lambda: impatient.done() and not watcher.under_way)
             await api.stop()
             assert "cannot be reached" in (await ask(sandbox, "PUT http://orders.service/unsent")).reason
             await api.start()
-    assert api.seen[1:] == ["PUT /dropped", "PUT /overloaded", "PUT /slow"]
+    assert api.seen[1:] == ["PUT /dropped", "PUT /overloaded", "PUT /slow", "PUT /slow"]
     assert watcher.writes == [
         "orders PUT /echo: known",
         "orders PUT /dropped: unknown",
         "orders PUT /overloaded: unknown",
         "basic PUT /slow: unknown",
+        "orders PUT /slow: unknown",
         "orders PUT /unsent: known",
     ]
 
