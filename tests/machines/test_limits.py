@@ -12,6 +12,9 @@ HOLD = """python3 -c 'import time; held = b"x" * {} * 2**20; time.sleep(900)'"""
 FORK_BOMB = "bomb() { bomb | bomb & }; bomb 2>/dev/null"
 FILL = "for _ in $(seq 200); do head -c 1M /dev/zero; sleep 0.01; done"
 RESERVE = "import mmap; m = mmap.mmap(-1, 2**30, flags=mmap.MAP_PRIVATE); print('reserved')"
+MAP = """import mmap, tempfile, time
+file = tempfile.TemporaryFile(); file.truncate(140 * 2**20); pages = mmap.mmap(file.fileno(), 0)
+print(sum(pages[::4096])); time.sleep(900)"""
 
 
 async def last_line(sandbox, command):
@@ -31,6 +34,8 @@ async def test_a_command_that_exhausts_something_ends_alone_and_says_why(any_mac
         await until(lambda: bystanders.count() == 32)
 
         assert await python(sandbox, RESERVE) == "reserved"
+        mapper = await succeed(sandbox, f"read < <(exec python3 -c '{MAP}') && echo $!")
+        await succeed(sandbox, f"kill {mapper}")
         assert "(memory_mb" in await last_line(sandbox, f"{HOLD.format(200)}; true")
         together = f"{HOLD.format(70)} & {HOLD.format(70)} & wait -n"
         assert "128 MB of memory (memory_mb" in await last_line(sandbox, together)

@@ -68,8 +68,8 @@ def read(path: str) -> bytes:
         return b""
 
 
-def read_number(path: str, label: bytes) -> int:
-    words = read(path).partition(b"\n" + label)[2].split()
+def number_in(table: bytes, label: bytes) -> int:
+    words = table.partition(b"\n" + label)[2].split()
     return int(words[0]) if words else 0
 
 
@@ -80,16 +80,19 @@ class Process:
 
 
 def own_share(process: Process) -> int:
-    """Slower to learn than `resident`, but counts shared pages once."""
-    return read_number(f"/proc/{process.pid}/smaps_rollup", b"Pss:") * 1024 or process.resident
+    """Slower to learn than `resident`. It counts shared pages once, and no mapped file, which the kernel can drop."""
+    if shares := read(f"/proc/{process.pid}/smaps_rollup"):
+        return (number_in(shares, b"Pss:") - number_in(shares, b"Pss_File:")) * 1024
+    status = read(f"/proc/{process.pid}/status")  # afresh: a fork that has just ended holds nothing
+    return (number_in(status, b"RssAnon:") + number_in(status, b"RssShmem:")) * 1024
 
 
 def written_by(pid: int) -> int:
-    return read_number(f"/proc/{pid}/io", b"write_bytes:")
+    return number_in(read(f"/proc/{pid}/io"), b"write_bytes:")
 
 
 def oom_kills() -> int:
-    return sum(read_number(counter, b"oom_kill ") for counter in OOM_COUNTERS)
+    return sum(number_in(read(counter), b"oom_kill ") for counter in OOM_COUNTERS)
 
 
 def processes() -> dict[int, tuple[int, Process]]:
