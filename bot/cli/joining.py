@@ -46,7 +46,7 @@ def join(
     try:
         address, settings = service_url(url), _settings(config, sandbox)
         state = (state or _default_state(str(address))).expanduser()
-        folders = offer(folder or [], read_only or [], state, config)
+        folders = offer(folder or [], read_only or [], state, config, settings.toolchain)
         _log_to(terminal)
         _take_off_path([offered.path for offered in folders.values() if offered.writable])
         asyncio.run(_until_signalled(joiner.join(address, code, folders, settings, state, terminal)))

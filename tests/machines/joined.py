@@ -91,7 +91,7 @@ async def serving(app, port=0, tls=None):
 @asynccontextmanager
 async def joining(url, code, settings, state, folders=(), read_only=(), terminal=None):
     """Yields the task of a joiner in this process."""
-    offered = offer(folders, read_only, state, None)
+    offered = offer(folders, read_only, state, None, settings.toolchain)
     task = asyncio.create_task(join(url, code, offered, settings, state, terminal or Terminal(None, sys.stdout)))
     try:
         yield task

@@ -256,6 +256,7 @@ async def test_mistakes_on_the_command_line_are_named(service, tmp_path):
     (tmp_path / "link").symlink_to("home")
     (tmp_path / "typo.toml").write_text("[sandbox]\nmemory = 1")
     (tmp_path / "b/app/limits.toml").write_text("[sandbox]")
+    (tmp_path / "tools.toml").write_text(f"[sandbox]\ntoolchain = ['{tmp_path}/a/app/part']")
     url, at = str(service.url), tmp_path.joinpath
     for arguments, complaint in [
         (["http://hushfix.invalid"], "Use https"),
@@ -268,6 +269,7 @@ async def test_mistakes_on_the_command_line_are_named(service, tmp_path):
         ([url, "--folder", at("a/app"), "--read-only", at("b/app")], "both be called app"),
         ([url, "--folder", at("a/app"), "--read-only", at("a/app/part")], "lies in the other"),
         ([url, "--folder", at("b/app"), "--config", at("b/app/limits.toml")], "the --config file"),
+        ([url, "--folder", at("a/app"), "--config", at("tools.toml")], "the toolchain folder"),
     ]:
         command = ["machine", "join", "--sandbox", "bubblewrap", "--state", at("c/state"), *arguments]
         result = CliRunner().invoke(app, list(map(str, command)), env={"HOME": str(at("home"))})

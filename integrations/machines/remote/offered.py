@@ -114,13 +114,17 @@ def pin(path: Path, held: ExitStack) -> os.stat_result:
     return os.fstat(hold_open(path, held))
 
 
-def offer(writable: Sequence[Path], read_only: Sequence[Path], state: Path, config: Path | None) -> dict[str, Folder]:
+def offer(
+    writable: Sequence[Path], read_only: Sequence[Path], state: Path, config: Path | None, toolchain: Sequence[Path]
+) -> dict[str, Folder]:
     """By name. Raises `Refused` for a folder that is not safe to offer."""
     private = {"the state folder": state.resolve()}
     with suppress(RuntimeError):  # a user may have no home
         private = {"your home folder": Path.home().resolve()} | private
     trusted = {"the Python that runs Hushfix": Path(sys.prefix), "Hushfix's own code": Path(__file__)}
     trusted |= {"the --config file": config} if config else {}
+    # A sandbox could swap one for a link, and the next would be shown whatever that points to.
+    trusted |= {f"the toolchain folder {tools}": tools for tools in toolchain}
     folders: dict[str, Folder] = {}
     for given, may_write in [*((path, True) for path in writable), *((path, False) for path in read_only)]:
         folder = Folder(Path(os.path.realpath(given.expanduser())), may_write)
