@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 
@@ -23,11 +24,8 @@ async def image_id(docker: Docker, image: str | None) -> str:
     name = image or DEFAULT_IMAGE
     if not IMAGE_NAME.fullmatch(name):
         raise Refused(f"{name!r} is not the name of an image.")
-    try:
+    with suppress(DockerError):  # Podman answers a misspelled name with a 500
         return str((await docker.images.inspect(name))["Id"])
-    except DockerError as error:
-        if error.status not in (400, 404):
-            raise
     try:
         await (pull(docker, image) if image else build(docker))
     except DockerError as error:

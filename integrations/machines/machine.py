@@ -63,6 +63,8 @@ class LocalMachine:
         self._workspaces = Workspaces(root, run)
         self._launches = Launches()
         self._toolchains: dict[str | None, Toolchain] = {}
+        self._shared: dict[str, tuple[Mount, ...]] = {}
+        """By the launcher's identity, since an image that is refused is tried again and again."""
         self._trying: defaultdict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def try_out(self) -> None:
@@ -158,8 +160,10 @@ class LocalMachine:
             ) from error
 
     async def _try(self, launcher: Launcher, on_overlay: bool = False) -> Toolchain:
-        shared = unused_name(self._run)
-        untried = Toolchain(launcher, write_shared(shared, launcher.user))
+        if launcher.identity not in self._shared:
+            self._shared[launcher.identity] = write_shared(unused_name(self._run), launcher.user)
+        untried = Toolchain(launcher, self._shared[launcher.identity])
+        bundle = untried.shared[0].source / BUNDLE
         with self._workspaces.draft() as folder:
             workspace, home = self._workspaces.mounts(folder)
             script, mount = TRIAL, workspace
@@ -172,9 +176,9 @@ class LocalMachine:
                 raise Unavailable("The sandbox does not share this host's folders.")
             if on_overlay and (workspace.source / "after" / "inside").exists():  # mv had to copy it
                 raise Unavailable("A folder in an overlay cannot be renamed.")
-            if self._settings.certificates:
+            if self._settings.certificates and not bundle.exists():
                 system = await self._run_script(SYSTEM_CERTIFICATES, untried, workspace, home)
-                write_bundle(shared / BUNDLE, system, self._settings.certificates)
+                write_bundle(bundle, system, self._settings.certificates)
         digest = hashlib.sha256(f"{launcher.identity} {launcher.user}".encode() + versions)
         return Toolchain(launcher, untried.shared, f"{self.kind}-{digest.hexdigest()[:12]}")
 

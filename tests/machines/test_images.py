@@ -33,7 +33,8 @@ async def test_the_default_image_is_built_once_and_a_failed_build_is_reported(po
 
 
 async def test_an_image_that_cannot_be_pulled_is_reported(podman, state):
-    settings = MachineSettings(kind="docker", docker_host=podman.host, image="127.0.0.1:1/missing")
+    # No registry takes capitals, so the engine gives up without seconds of retries.
+    settings = MachineSettings(kind="docker", docker_host=podman.host, image="127.0.0.1:1/Missing")
     with pytest.raises(Unavailable, match="could not be pulled"):
         async with open_machine(settings, state):
             pass
