@@ -62,6 +62,22 @@ def root_archive():
     return archive
 
 
+def image_store():
+    """Importing takes seconds, so it is done once, into a store that every service only reads."""
+    archive = root_archive()
+    store = archive.with_suffix(".store")
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not store.exists():
+            with tempfile.TemporaryDirectory(dir=CACHE) as draft, tempfile.TemporaryDirectory(dir="/tmp") as folder:
+                root = Path(draft) / "root"
+                places = [f"--root={root}", f"--runroot={folder}/run", f"--tmpdir={folder}/tmp"]
+                importing = ["podman", *places, "--events-backend=none", "--cgroup-manager=cgroupfs", "import", "-q"]
+                subprocess.run(["unshare", "--mount", *importing, archive, IMAGE], check=True)
+                root.rename(store)
+    return store
+
+
 def wait_until_listening(path, service):
     while True:
         assert service.poll() is None, (path.parent / "log").read_text()
@@ -88,19 +104,21 @@ def podman():
 
 @contextmanager
 def running_podman():
-    archive = root_archive()
+    store = image_store()
     # Not under tmp_path: a socket's path holds 107 bytes, and Podman's run folder 50.
     with tempfile.TemporaryDirectory(prefix="podman-", dir="/tmp") as name:
         folder = Path(name)
         folder.chmod(0o711)
         (folder / "containers.conf").write_text(CONFIGURATION)
+        places = [f"--{part}={folder / part}" for part in ("root", "runroot", "tmpdir")]
         engine = Podman(
             host=f"unix://{folder}/api.sock",
             image=IMAGE,
-            command=["podman", *(f"--{part}={folder / part}" for part in ("root", "runroot", "tmpdir"))],
+            command=["podman", *places, f"--storage-opt=.imagestore={store}"],
             environment={"PATH": os.environ["PATH"], "CONTAINERS_CONF": str(folder / "containers.conf")},
         )
-        engine.run("import", archive, IMAGE)
+        if not engine.run("images", "--quiet"):  # .cache/ and /tmp call for different storage drivers
+            engine.run("import", root_archive(), IMAGE)
         # With no network of its own, the service pulls nothing and adds no bridge to the host.
         serve = ["unshare", "--net", *engine.command, "system", "service", "--time=0", engine.host]
         # In its own folder, since conmon leaves a file named oom where it runs.

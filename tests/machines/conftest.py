@@ -1,12 +1,13 @@
 import shutil
 
 import pytest
+import pytest_asyncio
 
 from integrations.machines import MachineSettings, open_machine
 from tests.machines.joined import joined_machine
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def bubblewrap():
     if not shutil.which("bwrap"):
         pytest.skip("bubblewrap is not installed")
@@ -44,6 +45,13 @@ def state(tmp_path):
 @pytest.fixture
 async def machine(settings, state):
     async with open_machine(settings(), state) as machine:
+        yield machine
+
+
+@pytest_asyncio.fixture(params=["bubblewrap", "docker"], scope="module", loop_scope="module")
+async def shared_machine(request, tmp_path_factory):
+    """Saves each test the trial at a Machine's start. Its tests run in the module's event loop."""
+    async with open_machine(settings_for(request, request.param)(), tmp_path_factory.mktemp("state")) as machine:
         yield machine
 
 

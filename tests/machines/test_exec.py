@@ -4,9 +4,20 @@ import random
 import tracemalloc
 
 import pytest
+import pytest_asyncio
 
 from engine.domain.errors import Unavailable
 from tests.machines.helpers import Sleepers, shell, succeed, until
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def sandbox(shared_machine):
+    sandbox = await shared_machine.open("work")
+    yield sandbox
+    await sandbox.close()
+    await shared_machine.remove("work")
 
 
 async def test_a_command_gives_its_status_and_both_outputs_in_order(any_machine):

@@ -143,6 +143,7 @@ async def test_tls_passes_through_and_trusts_the_operators_certificate(settings,
     assert "PRIVATE KEY" not in bundle
 
 
+@pytest.mark.parametrize("settings", ["bubblewrap"], indirect=True)
 async def test_a_certificate_file_without_one_is_reported(settings, state, tmp_path):
     (tmp_path / "empty.pem").touch()
     with pytest.raises(Unavailable, match="no PEM certificate"):

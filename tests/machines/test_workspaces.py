@@ -118,6 +118,7 @@ async def test_workspaces_of_the_first_layout_open_and_copies_can_be_sealed_with
         assert len(list((state / "machine" / "layers").iterdir())) <= 3
 
 
+@pytest.mark.parametrize("settings", ["bubblewrap"], indirect=True)
 async def test_a_bad_name_is_refused(machine):
     for name in ("", "..", "a/b", "Upper", "a\n"):
         for call in (machine.open(name), machine.open("work", copy_of=name), machine.remove(name)):
