@@ -18,6 +18,7 @@ from bot.slack.source import connect_slack
 from engine.domain import agents
 from engine.domain.audience import TEAM
 from engine.domain.errors import Refused, StoreDown, Unavailable
+from engine.domain.machine import LOCAL
 from engine.domain.policy import Git, Policy
 from engine.domain.redaction import Redactor
 from engine.domain.source import SenderKind
@@ -30,7 +31,7 @@ from engine.router.router import route
 from engine.runtime import Runtime
 from engine.services import Services, Workshop
 from engine.steering import Steering, take_in_file
-from engine.store import tickets
+from engine.store import machines, tickets
 from engine.store.database import Database
 from engine.tickets import (
     answers,
@@ -219,6 +220,12 @@ async def _check_names(services: Services) -> None:
         except (Refused, Unavailable) as error:
             await tell(f"refused:{repo}", f"I cannot work on {repo}: {error}")
 
+    async def check_machines(repo: str) -> None:
+        async with services.database.read() as reader:
+            known = {LOCAL, *(found.name for found in await machines.listing(reader))}
+        if unknown := ", ".join(name for name in services.repos[repo].machines if name not in known):
+            await tell(f"machine:{repo}", f"`machines` of {repo} names {unknown}, but no such Machine has joined.")
+
     async def check_admin(admin: str) -> None:
         with suppress(Unavailable):
             if (await services.chat.sender(admin, "")).kind is not SenderKind.MEMBER:
@@ -239,7 +246,10 @@ async def _check_names(services: Services) -> None:
 
     reply_in = {channel.reply_in for channel in services.policy.channels.values() if channel.reply_in}
     await asyncio.gather(
-        *map(check_repo, services.repos), *map(check_admin, services.policy.admins), *map(check_reply_in, reply_in)
+        *map(check_repo, services.repos),
+        *map(check_machines, services.repos),
+        *map(check_admin, services.policy.admins),
+        *map(check_reply_in, reply_in),
     )
 
 

@@ -25,6 +25,10 @@ def describe(error: ValidationError, root: type[BaseModel]) -> list[str]:
     return [f"{key}: {text}" for key, text in reversed(dict(described).items())]
 
 
+def _as_key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name) else f'"{name}"'
+
+
 def _describe(problem: ErrorDetails, root: type[BaseModel]) -> tuple[str, str]:
     path, siblings = _locate(problem["loc"], root)
     key, value = ".".join(path), problem["input"]
@@ -53,7 +57,7 @@ def _describe(problem: ErrorDetails, root: type[BaseModel]) -> tuple[str, str]:
         case "model_type" if path[0] == "models" and len(path) == 2:
             return key, 'must be a name, or a table such as { name = "a-model", api = "responses" }'
         case "model_type" | "dict_type":
-            return key, f"must be a table: [{key}]"
+            return key, f"must be a table: [{'.'.join(map(_as_key, path))}]"
         case _:
             return key, problem["msg"].removeprefix("Value error, ")
 

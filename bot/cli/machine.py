@@ -11,15 +11,14 @@ from engine.domain.errors import Refused
 from engine.domain.machine import LOCAL
 from engine.store import machines
 from engine.store.machines import Listed
-from engine.tickets.pairing import SEEN_SECONDS, join_command
+from engine.tickets.pairing import join_command
 
 
 async def invite(environment: Environment, config: Config, name: str) -> None:
-    if not config.machines.url or not config.repos:
-        raise BadSettings(
-            "No Machine can join yet. Under [machines], set `url` to the address at which it reaches this service, "
-            "name a repository, and restart."
-        )
+    if not config.repos:
+        raise BadSettings("There is no repository, and so no work for a Machine.")
+    if not config.machines.url:
+        raise BadSettings("Under [machines], set `url` to the address at which it reaches this service, and restart.")
     if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", name) or name == LOCAL:
         raise BadSettings(f"A Machine's name is up to 40 of a-z, 0-9 and '-', and not {LOCAL}.")
     async with open_store(environment) as database, database.write() as tx:
@@ -40,15 +39,17 @@ async def show(environment: Environment) -> None:
 
 
 def _state(machine: Listed) -> str:
-    if not machine.is_paired or not machine.seen_at:
+    if not machine.online_until:
         return "never connected" if machine.is_paired else "invited"
-    if machine.seen_at > time.time() - 2 * SEEN_SECONDS:
-        return "seen within the last minute"
-    return time.strftime("offline since %Y-%m-%d %H:%M UTC", time.gmtime(machine.seen_at))
+    if machine.online_until > time.time():
+        return "connected"
+    return time.strftime("offline since %Y-%m-%d %H:%M UTC", time.gmtime(machine.online_until))
 
 
 async def revoke(environment: Environment, name: str) -> None:
+    if name == LOCAL:
+        raise BadSettings("To run no sandbox on this host, set `local = false` under [machines].")
     async with open_store(environment) as database, database.write() as tx:
         if not await machines.revoke(tx, [name]):
             raise Refused(f"There is no Machine {name}. `hushfix machine list` shows them.")
-    typer.echo(f"{name} is revoked. Its sandboxes end within seconds; workspaces on its disk are yours to delete.")
+    typer.echo(f"{name} is revoked. Its sandboxes end within seconds; its state folder there is yours to delete.")

@@ -172,7 +172,11 @@ def history() -> None:
     _with_store(show_history)
 
 
-machine = typer.Typer(help="Add Machines, on which sandboxes run.", no_args_is_help=True, rich_markup_mode=None)
+machine = typer.Typer(
+    help="Add Machines, on which sandboxes run. All but `join` run beside the service.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
 app.add_typer(machine, name="machine")
 machine.command()(join)
 
@@ -181,7 +185,7 @@ machine.command()(join)
 def invite(
     name: str, config: Annotated[Path, typer.Option(help="The configuration file.")] = Path("hushfix.toml")
 ) -> None:
-    """Beside the service: print the command with which a Machine joins the pool."""
+    """Print the command with which one joins the pool."""
     from bot.cli import machine as machines
     from bot.settings import load_config
 
@@ -190,7 +194,7 @@ def invite(
 
 @machine.command("list")
 def list_machines() -> None:
-    """Beside the service: list the Machines that have joined."""
+    """List those that have joined."""
     from bot.cli import machine as machines
 
     _with_store(machines.show)
@@ -198,7 +202,7 @@ def list_machines() -> None:
 
 @machine.command()
 def revoke(name: str) -> None:
-    """Beside the service: shut a Machine out."""
+    """Shut one out."""
     from bot.cli import machine as machines
 
     _with_store(lambda environment: machines.revoke(environment, name))

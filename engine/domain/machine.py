@@ -99,8 +99,8 @@ class Member:
 class Roster(Protocol):
     """What the service's end of `hushfix machine join` calls. `Refused` is final, and its text is for that person."""
 
-    async def pair(self, code: str, is_personal: bool) -> str:
-        """Use up a one-time code, and return the token with which the Machine connects from now on."""
+    async def pair(self, code: str, is_personal: bool, old_token: str | None) -> str:
+        """Use up a one-time code, and return the token with which the Machine connects instead of its old one."""
 
     async def identify(self, token: str) -> Member: ...
 

@@ -197,7 +197,7 @@ class Repo(Part):
     """More files whose change makes `setup` run again."""
     image: str | None = Field(default=None, min_length=1)
     machines: tuple[str, ...] = ()
-    """The only members of the pool that may hold it. Empty: any."""
+    """The only members of the pool that may hold it. Without the key, any."""
     allow_hosts: tuple[str, ...] = ()
     services: tuple[str, ...] = ()
     """Named services for Workers and tests."""
@@ -207,6 +207,13 @@ class Repo(Part):
     ci_checks: tuple[str, ...] = ()
     """The checks that run a suite which is left to CI."""
     paths: dict[str, Part] = {}
+
+    @field_validator("machines")
+    @classmethod
+    def _names_one(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not names:
+            raise ValueError("must name a Machine. To allow any, leave the key out")
+        return names
 
     @field_validator("paths")
     @classmethod
@@ -245,13 +252,26 @@ class Git(Table):
 
 
 class Machines(Table):
-    url: str | None = Field(default=None, pattern=r"^https?://[^\s/@?#`]+(/[\w./-]*)?$")
+    url: str | None = None
     """Where other Machines reach the service. Without it, none can join."""
     local: bool = True
     grace_seconds: float = Field(default=20, ge=0)
     """How long a Ticket waits for a lost member of the pool before it goes on elsewhere."""
     refresh_seconds: float = Field(default=300, gt=0)
     """How often base branches are fetched, so that `setup` has run before a Ticket needs it."""
+
+    @field_validator("url")
+    @classmethod
+    def _can_be_joined(cls, url: str) -> str:
+        if not re.fullmatch(r"(https://[\w.\[\]:-]+|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?)(/[\w./-]*)?", url):
+            raise ValueError("must be an address such as https://hushfix.example.com. Plain http is only for localhost")
+        return url.rstrip("/").removesuffix("/machines")
+
+    @model_validator(mode="after")
+    def _has_a_machine(self) -> "Machines":
+        if not self.local and not self.url:
+            raise ValueError("with local = false, set `url`, or no Machine could ever run anything")
+        return self
 
 
 class Limits(Table):

@@ -13,7 +13,7 @@ from engine.gate.direct import is_direct_conversation
 from engine.services import Services
 from engine.store import debts, results, subscriptions, tickets, triggers
 from engine.store.database import Transaction
-from engine.tickets import amendments, answers, approvals, control, links, mandates, pairing, speech
+from engine.tickets import amendments, answers, approvals, computers, control, links, mandates, pairing, speech
 
 _IT = r"(?: (?:it|this|that|work|working|now))?"
 _COMMANDS = {
@@ -97,6 +97,8 @@ async def obey(
         meant = await _meant_in_thread(tx, trigger, owners, command)
     else:
         meant = await _senders_only_ticket(services, tx, trigger, command)
+    if command.name == "release":
+        meant = [ticket for ticket in meant if not await computers.is_deaf_to(services, tx, ticket, trigger)]
     match command.name:
         case "assent" if not meant and trigger.sender_id in services.policy.admins:
             if awaited := await amendments.awaited_in(tx, trigger.thread_key):

@@ -58,8 +58,10 @@ async def deliver(
         elif subscriber.owning and not is_muted and await _takes(services, tx, ticket, trigger):
             await _hand_over(services, tx, ticket, trigger, is_first=not takers)
             takers.append(ticket)
-        # A Ticket alone in a Thread has no need to hear its own posts.
-        elif ticket.stage not in ENDED and (trigger.sender_kind is not SenderKind.SELF or len(live) > 1):
+        # A Ticket alone in a Thread has no need to hear its own posts, and another's may repeat anyone's words.
+        elif ticket.stage not in ENDED and (
+            trigger.sender_kind is not SenderKind.SELF or (len(live) > 1 and not ticket.owner)
+        ):
             await inboxes.add_context(tx, ticket, trigger.id)
         if ticket.owns_pull_of(trigger) and (trigger.event is Event.CLOSED or ticket.stage is Stage.CLOSED):
             await facts.note_why_closed(services, tx, await tickets.get(tx, ticket.id), trigger.thread_id)

@@ -18,12 +18,14 @@ def how_to_test(repo: Repo) -> str:
 
 
 def _how_to_test(folder: str, part: Part, has_paths: bool) -> str:
-    enter = f"cd {shlex.quote(folder)} && " if folder else ""
+    def there(command: str) -> str:
+        return f"(cd {shlex.quote(folder)} || exit; {command})" if folder else command
+
     which = f"the tests in {folder}/" if folder else "the tests outside the folders below" if has_paths else "tests"
     command = part.test.replace("{targets}", "<tests>").replace("{report}", "/tmp/report.xml")
-    lines = [f"Run {which} with: {enter}{command}"]
+    lines = [f"Run {which} with: {there(command)}"]
     if part.start:
-        lines.append(f"  Their start command: {enter}{part.start}")
+        lines.append(f"  Their start command: {there(part.start)}")
     if part.suite == "ci":
         lines.append("  Run only those that you need: the whole suite is left to CI.")
     return "\n".join(lines)

@@ -42,9 +42,15 @@ def targets_by_folder(repo: Repo, names: Sequence[str]) -> Targets:
     return targets
 
 
-def affected(repo: Repo, changed: Collection[str]) -> set[str]:
+def missing_paths(repo: Repo, files: Collection[str]) -> list[str]:
+    named = {*repo.paths, *(needed for part in repo.parts.values() for needed in part.depends_on or ())}
+    return sorted(name for name in named if not any(is_within(path, name) for path in files))
+
+
+def affected(repo: Repo, changed: Collection[str], files: Collection[str]) -> set[str]:
     """Any change can break any part, unless its `depends_on` says otherwise. That carries through other parts."""
-    found = {folder for folder, part in repo.parts.items() if part.depends_on is None}
+    missing = set(missing_paths(repo, files))  # A typo, or something that has moved, must not switch a suite off.
+    found = {name for name, part in repo.parts.items() if part.depends_on is None or missing & set(part.depends_on)}
     found |= {folder for folder in repo.paths if any(is_within(path, folder) for path in changed)}
     found |= {""} if any(folder_of(path, repo) == "" for path in changed) else set()
     while more := {

@@ -84,8 +84,8 @@ class Prover:
         runners = [Runner(self.services, self.checkout, self.network, folder) for folder in repo.parts]
         for runner in runners:
             if not runner.is_on_base and not any(paths.is_within(path, runner.folder) for path in changed):
-                raise runner.broken_environment("there is no file, though `paths` names that folder", "")
-        wanted = parts.affected(repo, changed) | targets.keys()
+                raise runner.broken_environment("which `paths` names, no file exists", "")
+        wanted = parts.affected(repo, changed, self.checkout.files) | targets.keys()
         return {runner.folder: Suite(runner) for runner in runners if runner.folder in wanted}
 
 

@@ -65,10 +65,15 @@ class Suite:
 
     async def _retry(self, commit: str, runs: list[TestRun], most: int) -> set[str]:
         """Adds to `runs` while some test has been broken in all of them. Returns those that still are."""
-        while (suspects := set.intersection(*(regressions(self.before, run) for run in runs))) and len(runs) < most:
+        while (suspects := self._broken_in_all(runs)) and len(runs) < most:
             runs.append(await self.runner.run(commit))
             await self._set_aside(suspects & runs[-2].red & runs[-1].passed)
         return suspects
+
+    def _broken_in_all(self, runs: list[TestRun]) -> set[str]:
+        """A run without a report says nothing of new tests, and so clears none."""
+        new = set().union(*(run.red for run in runs)).difference(self.before, *(run.passed for run in runs))
+        return new | set.intersection(*(regressions(self.before, run) for run in runs))
 
     async def _run_on_base(self) -> TestRun:
         runner, checkout = self.runner, self.runner.checkout

@@ -196,6 +196,8 @@ class Desk:
         if not item.is_request:
             raise Refused(f"only a request can {action} a ticket.")
         if action == "release":
+            for ticket in named:
+                await computers.check_heard(self._services, tx, ticket, item.trigger)
             if not (
                 fitting := [
                     ticket for ticket in named if ticket.stage is Stage.HELD and ticket.halted_by < item.trigger.id

@@ -22,7 +22,7 @@ class Listed:
     name: str
     owner: str | None
     is_paired: bool
-    seen_at: float | None
+    online_until: float | None
 
 
 def _hashed(secret: str) -> str:
@@ -57,17 +57,19 @@ async def holder_of(reader: Reader, token: str) -> Member | None:
     return await reader.record(Member, sa.select(machines).where(machines.c.token == _hashed(token)))
 
 
+async def named(reader: Reader, name: str) -> Member | None:
+    return await reader.record(
+        Member, sa.select(machines).where(machines.c.name == name, machines.c.token.is_not(None))
+    )
+
+
 async def listing(reader: Reader) -> list[Listed]:
     query = sa.select(machines, machines.c.token.is_not(None).label("is_paired")).where(~_has_lapsed())
     return await reader.records(Listed, query.order_by(machines.c.name))
 
 
-async def is_paired(reader: Reader, member: Member) -> bool:
-    return bool(await reader.value(sa.select(machines.c.id).where(machines.c.id == member.id)))
-
-
-async def note_seen(tx: Transaction, member: Member, moment: float) -> None:
-    await tx.execute(machines.update().where(machines.c.id == member.id).values(seen_at=moment))
+async def note_online_until(tx: Transaction, member: Member, moment: float) -> None:
+    await tx.execute(machines.update().where(machines.c.id == member.id).values(online_until=moment))
 
 
 async def revoke(tx: Transaction, names: Collection[str]) -> list[str]:

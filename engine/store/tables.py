@@ -228,7 +228,8 @@ machines = _numbered(
     sa.Column("code", _Text, unique=True),
     sa.Column("token", _Text, unique=True),
     _required("created_at", sa.Double),
-    sa.Column("seen_at", sa.Double),
+    # A little ahead while it is connected, so that a killed service leaves none looking so.
+    sa.Column("online_until", sa.Double),
 )
 
 # To named services. Each is stored before it is sent.

@@ -20,3 +20,8 @@ async def settle(tx: Transaction, write_id: int) -> None:
 async def unsettled(reader: Reader, ticket_id: int, service: str, action: str) -> list[int]:
     same = writes.c.ticket_id == ticket_id, writes.c.service == service, writes.c.action == action
     return await reader.values(sa.select(writes.c.id).where(*same, ~writes.c.is_settled).order_by(writes.c.id))
+
+
+async def latest(reader: Reader, ticket_id: int, limit: int) -> list[str]:
+    query = sa.select(writes.c.action + " to " + writes.c.service).where(writes.c.ticket_id == ticket_id)
+    return (await reader.values(query.order_by(writes.c.id.desc()).limit(limit)))[::-1]

@@ -5,11 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from engine.domain.agents import worker_of
 from engine.domain.audience import Audience
 from engine.domain.markdown import inert
 from engine.domain.work import LEAVES, Approval, ApprovalKind, ApprovalState, Ticket
 from engine.services import Services
-from engine.store import effects, results
+from engine.store import agents, effects, results
 from engine.store.database import Reader, Transaction
 from engine.tickets import mandates, speech
 
@@ -102,6 +103,9 @@ async def withdraw(
     withdrawn = [approval for approval in await results.open_approvals(tx, ticket_id) if approval.kind in kinds]
     for approval in withdrawn:
         await close(services, tx, approval, ApprovalState.WITHDRAWN, "Withdrawn.")
+    if any(approval.kind in LEAVES for approval in withdrawn):
+        notice = "What you had asked leave for has been withdrawn, unanswered."
+        await agents.put(tx, worker_of(ticket_id), notice=notice, wakes=False)
     return withdrawn
 
 

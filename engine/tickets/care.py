@@ -35,6 +35,9 @@ async def on_event(services: Services, tx: Transaction, ticket: Ticket, trigger:
         once = ci.left_alone(ticket, trigger.details.check)
         await speech.say(services, tx, trigger, text, once=once, ticket_id=ticket.id)
         return "it fails on the base too"
+    if ticket.folder and await debts.open_for(tx, ticket.id):
+        await inboxes.add_context(tx, ticket, trigger.id)
+        return "its Worker is on a person's computer, where nothing is done unasked"
     return await _repair(services, tx, ticket, trigger)
 
 

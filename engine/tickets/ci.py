@@ -6,17 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import structlog
+
+from engine.domain.errors import Refused, Unavailable
 from engine.domain.forge import CheckState
 from engine.domain.source import Event
 from engine.domain.wording import one_line
-from engine.domain.work import LEAVES, LISTENING, RUNNABLE, Report, ReportKind, Stage, Ticket
+from engine.domain.work import LISTENING, RUNNABLE, Report, ReportKind, Stage, Ticket
 from engine.outbox import Conclusion
 from engine.services import Services
 from engine.store import effects, results, tickets
 from engine.store.database import Reader, Transaction
 from engine.store.effects import Effect
-from engine.tickets import landing, reports, speech, stages, standing, withheld
+from engine.tickets import landing, leaves, reports, speech, stages, standing, withheld
 from engine.tickets.withheld import Watch
+
+log = structlog.get_logger()
 
 # In units of `ci_settle_seconds`: how long a check that may never come is given to appear.
 _PATIENCE = 10
@@ -45,6 +50,16 @@ async def look(services: Services, effect: Effect) -> Conclusion | None:
         return None
     if ticket.repo not in services.repos:
         return partial(_give_up, services, watch, "I can no longer see its CI", is_red=False)
+    try:
+        return await _look(services, ticket, watch)
+    except (Refused, Unavailable) as error:  # Only a look leads to the next one, so none may fail.
+        log.warning("CI could not be read", ticket=f"t{ticket.id}", error=str(error))
+        if time.time() - watch.since < services.limits.ci_minutes * 60:
+            return partial(withheld.look_later, services, watch=watch)
+        return partial(_give_up, services, watch, "I cannot read its CI", is_red=False)
+
+
+async def _look(services: Services, ticket: Ticket, watch: Watch) -> Conclusion:
     assert ticket.pull_number is not None
     # Its head may be a person's commit by now, and CI then drops ours.
     pull = await services.forge.pull(ticket.repo, ticket.pull_number)
@@ -149,7 +164,7 @@ async def merged_meanwhile(services: Services, tx: Transaction, ticket: Ticket) 
 
 
 async def _is_busy(reader: Reader, ticket: Ticket) -> bool:
-    asks_leave = any(approval.kind in LEAVES for approval in await results.open_approvals(reader, ticket.id))
+    asks_leave = bool(await leaves.awaited(reader, ticket.id))
     return ticket.stage in RUNNABLE or ticket.submission_id is not None or ticket.awaits_machine or asks_leave
 
 

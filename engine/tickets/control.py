@@ -55,7 +55,7 @@ async def silence(services: Services, tx: Transaction, ticket: Ticket, status: s
 async def hold(services: Services, tx: Transaction, held: Sequence[Ticket], by: StoredTrigger) -> None:
     owed = {}
     for ticket in held:
-        await inboxes.hold_back(services, tx, ticket.id, "Your last submission was not published.")
+        await inboxes.hold_back(services, tx, ticket.id)
         await life.cut_short(services, tx, ticket.id, Stage.HELD, halted_by=by.id)
         owed[ticket.id] = set(await debts.open_for(tx, ticket.id))
     fact = "I push nothing until you mention me with “release”, and then go on from whatever the branch holds."

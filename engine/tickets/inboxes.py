@@ -9,6 +9,7 @@ from engine.store import agents, debts, results, subscriptions, tickets, trigger
 from engine.store.database import Transaction
 from engine.tickets import approvals, speech, stages
 
+_NOT_PUBLISHED = "Your last submission was not published."
 _HELD_BACK = "Your last submission was held back because of a new message. Submit again when it is right."
 
 
@@ -35,11 +36,11 @@ async def make_owed(services: Services, tx: Transaction, ticket: Ticket, trigger
     is_silent = (await tickets.mandate(tx, ticket.id)).is_silent
     awaited = {approval.kind for approval in await results.open_approvals(tx, ticket.id)}
     if is_silent or ApprovalKind.PUBLISH not in awaited:
-        await hold_back(services, tx, ticket.id)
+        await hold_back(services, tx, ticket.id, _HELD_BACK)
 
 
-async def hold_back(services: Services, tx: Transaction, ticket_id: int, notice: str = _HELD_BACK) -> None:
-    await approvals.withdraw(services, tx, ticket_id)
+async def hold_back(services: Services, tx: Transaction, ticket_id: int, notice: str = _NOT_PUBLISHED) -> None:
+    await approvals.withdraw(services, tx, ticket_id, (ApprovalKind.PUBLISH, ApprovalKind.PLAN))
     if (ticket := await tickets.get(tx, ticket_id)).submission_id:
         await tickets.update(tx, ticket_id, submission_id=None)
         await add_context(tx, ticket, notice=notice)

@@ -108,7 +108,7 @@ async def _tell_neighbours(
     )
     for other in await subscriptions.neighbours(tx, ticket.id):
         may_know = other.repo == ticket.repo or services.policy.reads(other.audience, ticket.audience)
-        if may_know and other.stage not in ENDED:
+        if may_know and other.stage not in ENDED and not other.owner:
             await inboxes.add_context(tx, other, notice=notice)
             if other.repo != ticket.repo:
                 await tickets.count_closed_read(tx, other.id)

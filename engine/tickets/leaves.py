@@ -4,7 +4,7 @@ from engine.domain.agents import worker_of
 from engine.domain.audience import TEAM
 from engine.domain.errors import Refused
 from engine.domain.wording import one_line
-from engine.domain.work import LISTENING, Approval, ApprovalKind, ApprovalState, Mandate, Priority, Ticket
+from engine.domain.work import LEAVES, LISTENING, Approval, ApprovalKind, ApprovalState, Mandate, Priority, Ticket
 from engine.services import Services
 from engine.store import agents, debts, results, tickets, writes
 from engine.store.database import Reader, Transaction
@@ -12,6 +12,15 @@ from engine.tickets import approvals, inboxes, speech
 
 _HOSTS_A_TICKET = 5
 _HOW_TO_WAIT = "You will hear the answer. Go on with other work, or report nothing to wait for it."
+
+
+async def awaited(reader: Reader, ticket_id: int) -> list[Approval]:
+    return [approval for approval in await results.open_approvals(reader, ticket_id) if approval.kind in LEAVES]
+
+
+async def _occasion(reader: Reader, ticket_id: int) -> dict[str, object]:
+    """What the Worker was working on, to tell its result from an answer on the side."""
+    return {"for": await debts.open_for(reader, ticket_id), "heard": (await tickets.get(reader, ticket_id)).last_heard}
 
 
 async def hosts_of(services: Services, reader: Reader, mandate: Mandate) -> list[str]:
@@ -27,6 +36,8 @@ async def ask_for_host(services: Services, tx: Transaction, ticket: Ticket, host
     states = {found.state for found in earlier if found.action["host"] == host}
     if mandate.is_silent or not admins:
         raise Refused("there is nobody to ask. Do without it, or give up.")
+    if host.partition(":")[0].endswith(".service"):
+        raise Refused("what a named service allows is set in hushfix.toml, not by an approval. Report what you need.")
     if host in await hosts_of(services, tx, mandate):
         raise Refused(f"{host} is allowed already. If the proxy refuses it, its message says why.")
     if ApprovalState.OPEN in states:
@@ -39,10 +50,10 @@ async def ask_for_host(services: Services, tx: Transaction, ticket: Ticket, host
     )
     text = (
         f"May the Worker of t{ticket.id} in {ticket.repo} reach `{host}`?{why} It could send that host anything that "
-        "it has seen. This is for that ticket alone; `allow_hosts` in hushfix.toml is for all."
+        "it has seen. This is for that ticket alone; `allow_hosts` in hushfix.toml is for all. A host with a private "
+        "address must also be in `private_hosts`."
     )
-    owed = await debts.open_for(tx, ticket.id)
-    question = approvals.Question(ApprovalKind.HOST, text, action={"host": host, "for": owed})
+    question = approvals.Question(ApprovalKind.HOST, text, action={"host": host} | await _occasion(tx, ticket.id))
     await approvals.ask(services, tx, ticket, question, admins, [*map(services.chat.top_level, admins)], TEAM)
     for request in await debts.requests_of(tx, ticket.id):
         text = "I need a host that my sandbox may not reach, and have asked an admin."
@@ -64,7 +75,7 @@ async def ask_to_repeat(
             f"My call `{one_line(action, 150).replace('`', '')}` to {service} got no answer, so it may or may not have "
             "had its effect. Please look there. May I send it again?"
         )
-        details = {"write": write_id, "for": await debts.open_for(tx, ticket.id)}
+        details = {"write": write_id} | await _occasion(tx, ticket.id)
         await approvals.ask_requester(services, tx, ticket, approvals.Question(ApprovalKind.REPEAT, text, "", details))
     return f"{unknown} A person has been asked. {_HOW_TO_WAIT}"
 
@@ -75,6 +86,7 @@ async def answered(services: Services, tx: Transaction, approval: Approval, is_g
     if is_granted and approval.kind is ApprovalKind.REPEAT:
         await writes.settle(tx, approval.action["write"])
     notice = f"You may now {what}." if is_granted else f"You were not allowed to {what}. Do without, or give up."
+    notice += " Another of your requests is still open." * bool(await awaited(tx, approval.ticket_id))
     await agents.put(tx, worker_of(approval.ticket_id), notice=notice)
     if (await tickets.get(tx, approval.ticket_id)).stage in LISTENING:
         await inboxes.wake(services, tx, approval.ticket_id, Priority.FOLLOW_UP)

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from itertools import count
 
 import structlog
@@ -18,7 +18,7 @@ from engine.tickets import speech
 
 log = structlog.get_logger()
 
-SEEN_SECONDS = 30
+_LEASE_SECONDS = 60
 _LOOK_SECONDS = 1
 _COMPUTERS_A_PERSON = 5
 _REVOKED = "This Machine is not paired, or has been revoked. It needs a new code."
@@ -48,6 +48,7 @@ async def on_request(services: Services, tx: Transaction, asked: StoredTrigger, 
     command = join_command(url, await machines.invite(tx, free, asked.sender_id), is_personal=True)
     text = (
         f"Within {machines.CODE_MINUTES} minutes, run this on your computer, with a folder that I may work in. "
+        "It needs Hushfix installed there. "
         "Only work that you ask for can use it. Give the code to nobody."
     )
     # As a fact, which is not redacted. The copy that the chat echoes back is.
@@ -60,7 +61,7 @@ class Roster:
         self._services = services
         self._fleet = services.workspaces.fleet
 
-    async def pair(self, code: str, is_personal: bool) -> str:
+    async def pair(self, code: str, is_personal: bool, old_token: str | None) -> str:
         services = self._services
         async with services.database.write() as tx:
             if not (member := await machines.invited(tx, code)):
@@ -74,6 +75,8 @@ class Roster:
                 await speech.say(services, tx, services.chat.top_level(member.owner), text)
             else:
                 await speech.tell_admins(services, tx, f"paired:{member.id}", f"{member.name} has joined the pool.")
+            if replaced := old_token and await machines.holder_of(tx, old_token):
+                await machines.revoke(tx, [replaced.name])
             return await machines.pair(tx, member)
 
     async def identify(self, token: str) -> Member:
@@ -83,25 +86,33 @@ class Roster:
         raise Refused(_REVOKED)
 
     async def lend_machine(self, member: Member, machine: Machine) -> None:
-        with self._fleet.lending(self._fleet.pool, member.name, machine):
-            await self._until_revoked(member)
+        await self._lend(member, self._fleet.lending(self._fleet.pool, member.name, machine))
 
     async def lend_computer(self, member: Member, computer: Computer) -> None:
-        with self._fleet.lending(self._fleet.computers, member.name, (member, computer)):
-            await self._until_revoked(member)
+        await self._lend(member, self._fleet.lending(self._fleet.computers, member.name, (member, computer)))
 
-    async def _until_revoked(self, member: Member) -> None:
-        database, seen_at = self._services.database, 0.0
+    async def _lend(self, member: Member, lending: AbstractContextManager[None]) -> None:
         log.info("Machine connected", machine=member.name)
         try:
-            while True:
-                with suppress(StoreDown):
-                    async with database.read() as reader:
-                        if not await machines.is_paired(reader, member):
-                            raise Refused(_REVOKED)
-                    if time.time() > seen_at + SEEN_SECONDS:
-                        async with database.write() as tx:
-                            await machines.note_seen(tx, member, seen_at := time.time())
-                await asyncio.sleep(_LOOK_SECONDS)
+            with lending:
+                await self._until_revoked(member)
         finally:
             log.info("Machine disconnected", machine=member.name)
+            with suppress(StoreDown):
+                await self._note_online(member, 0)
+
+    async def _until_revoked(self, member: Member) -> None:
+        noted_at = 0.0
+        while True:
+            with suppress(StoreDown):
+                async with self._services.database.read() as reader:
+                    if await machines.named(reader, member.name) != member:
+                        raise Refused("This Machine has been revoked.")
+                if time.time() > noted_at + _LEASE_SECONDS / 2:
+                    await self._note_online(member, _LEASE_SECONDS)
+                    noted_at = time.time()
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    async def _note_online(self, member: Member, seconds: float) -> None:
+        async with self._services.database.write() as tx:
+            await machines.note_online_until(tx, member, time.time() + seconds)

@@ -20,13 +20,15 @@ async def wait_for_machine(services: Services, tx: Transaction, ticket: Ticket) 
     else:
         status = "Waits for a Machine."
         text = "No machine that I could work on is connected. I go on as soon as one is."
-        notice = f"Work on {ticket.repo} waits: no Machine that may hold it is connected. See `hushfix machine list`."
+        listed = f" ({', '.join(names)})" if (names := services.repos[ticket.repo].machines) else ""
+        notice = f"Work on {ticket.repo} waits: no Machine that may hold it{listed} is connected."
         await speech.tell_admins(services, tx, f"machines:{ticket.repo}:{speech.today()}", notice)
     await stages.move(services, tx, ticket.id, Stage.WAITING, awaits_machine=True, status=status)
     await agents.update(tx, worker_of(ticket.id), failures=0)
-    for request in await debts.requests_of(tx, ticket.id):
-        if services.is_chat(request.key) or not ticket.folder:
-            await speech.say(services, tx, request, text, once=f"machine:{request.id}", ticket_id=ticket.id)
+    # Once in each thread, for as long as its first request is open.
+    for request in {found.reply_key: found for found in reversed(await debts.requests_of(tx, ticket.id))}.values():
+        said = text if services.is_chat(request.key) else "I wait for a machine, and go on when it is back."
+        await speech.say(services, tx, request, said, once=f"machine:{request.id}", ticket_id=ticket.id)
 
 
 async def keep_looking(services: Services) -> None:
@@ -61,5 +63,5 @@ async def _able_to_go_on(services: Services, reader: Reader) -> list[Ticket]:
 
 
 async def still_has_computer(reader: Reader, ticket: Ticket) -> bool:
-    paired = {(found.name, found.owner) for found in await machines.listing(reader) if found.is_paired}
-    return (ticket.machine, ticket.owner) in paired
+    member = await machines.named(reader, ticket.machine)
+    return member is not None and member.owner == ticket.owner

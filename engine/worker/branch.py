@@ -198,6 +198,6 @@ class CatchUp:
             await tickets.update(tx, ticket.id, **changed)
             if merged:
                 await results.add_save(tx, ticket.id, merged)
-                await inboxes.hold_back(self._services, tx, ticket.id, "Your last submission was not published.")
+                await inboxes.hold_back(self._services, tx, ticket.id)
             for notice in self._notices:
                 await agents.put(tx, self._run.key, notice=notice)

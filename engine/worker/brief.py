@@ -25,10 +25,6 @@ _FACTS, _FACT_CHARACTERS = 60, 8000
 async def write_brief(
     reader: Reader, cards: Cards, ticket: Ticket, reach: list[str], checkout: Checkout, subject: Subject | None
 ) -> list[str]:
-    path = next((name for name in _INSTRUCTION_FILES if name in checkout.trusted_files), None)
-    instructions = await checkout.mirror.read(checkout.trusted_files[path]) if path else ""
-    if len(instructions) > _INSTRUCTION_CHARACTERS:
-        instructions = f"{instructions[:_INSTRUCTION_CHARACTERS]}\n[cut; read_file has the rest]"
     cards.note(f"t{ticket.id}", PUBLIC)  # Its title. What its own Audience hides has been counted from the start.
     brief = prompts.render(
         __file__,
@@ -41,12 +37,19 @@ async def write_brief(
         reach=[*reach, *filter(None, [await stored_elsewhere.describe(checkout)])],
         files=overview(checkout.files),
     )
-    parts = [
-        brief,
-        *[f"The repository's {path}:\n{instructions}"] * bool(instructions),
-        *await skills.listing(checkout),
-    ]
+    parts = [brief, *await house_rules(checkout)]
     return [*map(cards.services.redact, parts), *await _remembered(reader, cards, ticket.repo)]
+
+
+async def house_rules(checkout: Checkout) -> list[str]:
+    files = checkout.trusted_files
+    path = next((name for name in _INSTRUCTION_FILES if name in files), None)
+    instructions = await checkout.mirror.read(files[path]) if path else ""
+    if (target := instructions.strip().removeprefix("@").removeprefix("./")) in files:  # A symlink, or an import.
+        path, instructions = target, await checkout.mirror.read(files[target])
+    if len(instructions) > _INSTRUCTION_CHARACTERS:
+        instructions = f"{instructions[:_INSTRUCTION_CHARACTERS]}\n[cut; read_file has the rest]"
+    return [*[f"The repository's {path}:\n{instructions}"] * bool(instructions), *await skills.listing(checkout)]
 
 
 async def _remembered(reader: Reader, cards: Cards, repo: str) -> list[str]:

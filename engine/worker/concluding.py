@@ -8,7 +8,7 @@ from engine.domain.work import Mandate, Ticket
 from engine.runtime import Run
 from engine.services import Services
 from engine.store import debts, tickets
-from engine.tickets import speech
+from engine.tickets import leaves, speech
 from engine.worker import endings, reviewing, talk
 from engine.worker.attachments import Attachments
 from engine.worker.branch import Subject
@@ -40,6 +40,10 @@ class Concluder:
         self._has_tried_to_submit = False
         # A model is reminded once. If it insists, it has its way, since silence would be worse.
         self._was_reminded = False
+
+    @property
+    def has_ending(self) -> bool:
+        return self._ending is not None
 
     def take(self) -> Ending | None:
         """What the calls of one message have come to."""
@@ -77,7 +81,11 @@ class Concluder:
         self._was_reminded = True
         ticket = await self._ticket()
         async with self._run.database.read() as reader:
-            is_waiting = ticket.awaits_ci or await endings.awaits_something(reader, ticket)
+            is_waiting = (
+                ticket.awaits_ci
+                or await endings.awaits_something(reader, ticket)
+                or await leaves.awaited(reader, ticket.id)
+            )
             is_owed = await debts.open_for(reader, ticket.id) and not is_waiting
         choices = [Statement(outcome="nothing"), Statement(outcome="answer", text=text[:50_000])]
         for statement in reversed(choices) if is_owed else choices:

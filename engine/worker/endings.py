@@ -14,7 +14,7 @@ from engine.domain.work import LEAVES, ApprovalKind, Mandate, Report, ReportKind
 from engine.services import Services
 from engine.store import agents, debts, results, triggers
 from engine.store.database import Reader, Transaction
-from engine.tickets import approvals, inboxes, life, mandates, publishing, reports, speech, stages, withheld
+from engine.tickets import approvals, inboxes, leaves, life, mandates, publishing, reports, speech, stages, withheld
 from engine.worker.submitting import Ready
 
 _PLAN_WORDS = 90
@@ -74,7 +74,7 @@ async def resting_stage(reader: Reader, ticket: Ticket) -> Stage:
     """Where a Ticket goes back to if what woke it needs nothing. Raises `Refused` if it has work left."""
     if owed := await _uncovered_debts(reader, ticket):
         raise Refused(f"someone waits for your result: {', '.join(f'm{debt}' for debt in owed)}.")
-    if ticket.submission_id or any(found.kind in LEAVES for found in await results.open_approvals(reader, ticket.id)):
+    if ticket.submission_id or await leaves.awaited(reader, ticket.id):
         return Stage.WAITING
     if ticket.has_asked:
         return Stage.NEEDS_ANSWER
@@ -106,7 +106,8 @@ async def store(services: Services, tx: Transaction, ticket: Ticket, mandate: Ma
                 await _pass_on(services, tx, ticket, ending, ReportKind.ANSWER, "", await _uncovered_debts(tx, ticket))
             await _rest(services, tx, ticket, mandate)
         case Told():
-            await inboxes.hold_back(services, tx, ticket.id, "Your last submission was not published.")
+            await approvals.withdraw(services, tx, ticket.id)
+            await inboxes.hold_back(services, tx, ticket.id)
             await _tell(services, tx, ticket, mandate, ending)
         case str():
             await life.fail(services, tx, ticket.id, ending)
@@ -114,8 +115,11 @@ async def store(services: Services, tx: Transaction, ticket: Ticket, mandate: Ma
 
 
 async def awaits_something(reader: Reader, ticket: Ticket) -> bool:
-    awaited = await results.open_approvals(reader, ticket.id)
-    return ticket.submission_id is not None or any(approval.kind is ApprovalKind.PLAN for approval in awaited)
+    """A leave counts only once something else has been said. Until then, an answer means that it has done without."""
+    return ticket.submission_id is not None or any(
+        found.kind is ApprovalKind.PLAN or (found.kind in LEAVES and found.action["heard"] != ticket.last_heard)
+        for found in await results.open_approvals(reader, ticket.id)
+    )
 
 
 async def _rest(services: Services, tx: Transaction, ticket: Ticket, mandate: Mandate) -> None:
@@ -171,7 +175,7 @@ async def _tell(services: Services, tx: Transaction, ticket: Ticket, mandate: Ma
 async def _ask_about_plan(
     services: Services, tx: Transaction, ticket: Ticket, mandate: Mandate, plan: str, owed: list[int]
 ) -> None:
-    status = f"Waits for approval of its plan: {plan}"
+    status = "Waits for approval of its plan" + ("." if ticket.owner else f": {plan}")
     await stages.move(services, tx, ticket.id, Stage.NEEDS_ANSWER, status=status, has_asked=True)
     start = (
         "My plan is in the file above."

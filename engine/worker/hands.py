@@ -1,15 +1,19 @@
 """The tools that act in a sandbox, for a Worker and for each of its helpers."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from engine.agent.cards import Cards
 from engine.agent.jobs import Jobs
+from engine.agent.role import News
 from engine.agent.tools import Tool
 from engine.domain.machine import Sandbox
 from engine.worker.files import EditFile, Files, ReadFile, WriteFile
+
+_JOB_RESULTS = 12_000
 
 Command = Annotated[str, Field(max_length=30_000, pattern=r"^[^\x00]*$")]
 
@@ -47,12 +51,13 @@ class Hands:
         self._on_change()
         return result
 
-    def take_results(self) -> list[str]:
+    async def take_results(self, cards: Cards) -> list[str]:
         if results := self.jobs.take_results():
             self._on_change()
-        return results
+        return await cards.fit(results, _JOB_RESULTS)
 
-    def take_images(self) -> tuple[str, ...]:
+    def news(self, parts: list[str], read: Sequence[int] = ()) -> News:
+        """With the images that have been looked at."""
         images = tuple(self.files.images)
         self.files.images.clear()
-        return images
+        return News(parts or ["Here is what you looked at."] * bool(images), read, images)

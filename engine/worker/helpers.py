@@ -1,7 +1,7 @@
 """`delegate`: a helper runs the same loop in its Worker's sandbox, under the same Mandate and on the same budget."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from engine.agent.tools import Tool
 from engine.agent.transcript import Transcript
 from engine.domain.errors import Refused, Unavailable
 from engine.domain.model import Message
+from engine.domain.wording import one_line
 from engine.domain.work import Ticket
 from engine.services import Services
 from engine.store.agents import Usage
@@ -28,12 +29,12 @@ _AT_ONCE = 4
 _STEPS = 40
 # So that the Worker can still use what its helpers found, and report.
 _STEPS_SPARED, _TOKENS_SPARED = 10, 0.1
-_JOB_RESULTS = 12_000
 
 
 class Delegate(BaseModel):
     """Give a helper a part of the work that would fill your context or can run beside yours, such as a wide search.
-    It shares your files and your budget, and knows only what you write here. It runs as a job."""
+    It shares your files and your budget, and knows only the repository's rules and what you write here.
+    It runs as a job."""
 
     task: str = Field(min_length=1, max_length=8000, description="All that it must know, and what to bring back")
 
@@ -53,7 +54,7 @@ class Crew:
     ceiling: Callable[[], Usage]
     new_hands: Callable[[asyncio.Event], Hands]
     more_tools: Sequence[Tool[Any]]
-    surroundings: str
+    brief: Callable[[], Awaitable[list[str]]]
 
     async def delegate(self, arguments: Delegate) -> str:
         if self.jobs.helpers >= _AT_ONCE:
@@ -63,16 +64,17 @@ class Crew:
         return self.jobs.adopt(partial(self._help, arguments.task))
 
     async def _help(self, task: str, name: str, output: Output) -> Finished:
-        helper = _Helper(self, task)
+        helper = _Helper(self, "\n\n".join([*await self.brief(), f"Your task:\n{task}"]))
+        who = f"(a helper, on “{one_line(task, 60)}”)"
         try:
             await converse(helper, self.services.minds.worker, self.transcript.for_helper(name), helper.cards)
         except (Refused, Unavailable) as error:
             output.add(f"{error} `git status` shows what it has changed.".encode())
-            return Finished(None, "(a helper) did not finish", output)
+            return Finished(None, f"{who} did not finish", output)
         finally:
             await helper.hands.jobs.close()
         output.add((helper.result or "").encode(errors="replace"))
-        return Finished(0, "(a helper) reports", output)
+        return Finished(0, f"{who} reports", output)
 
 
 class _Helper:
@@ -81,7 +83,7 @@ class _Helper:
 
     def __init__(self, crew: Crew, task: str) -> None:
         self._crew = crew
-        self._task = f"{crew.surroundings}\n\nYour task:\n{task}"
+        self._task = task
         self._woken = asyncio.Event()
         self._steps = 0
         self._is_waiting = False
@@ -116,14 +118,13 @@ class _Helper:
     async def news(self) -> News | None:
         if self.result is not None:
             return None
-        while not (results := self.hands.take_results()) and self._is_waiting:
+        while not (results := await self.hands.take_results(self.cards)) and self._is_waiting:
             await self._woken.wait()
             self._woken.clear()
-        parts = await self.cards.fit(results, _JOB_RESULTS) if self._steps else [self._told_task()]
+        parts = results if self._steps else [self._told_task()]
         if min(_STEPS - self._steps, self.ceiling.steps - self._crew.transcript.usage.steps) == 1:
             parts.append("This is your last step. Give your result now, with no tool call.")
-        images = self.hands.take_images()
-        return News(parts or ["Here is what you looked at."] * bool(images), images=images)
+        return self.hands.news(parts)
 
     async def settle(self, message: Message) -> None:
         self._steps += 1

@@ -21,7 +21,11 @@ ANY_FOLDER = "*"
 
 _FILES_AGAIN = "`read` a message to get its attached files again."
 _REOPENED = f"Your sandbox was restarted. /workspace is as you left it; jobs and /tmp are gone. {_FILES_AGAIN}"
-_REBUILT = f"You have a new sandbox with your last changes; jobs, /tmp and ignored files are gone. {_FILES_AGAIN}"
+_REBUILT = (
+    "You have a new sandbox. Your changes so far are in HEAD: `git diff {base}` shows them. "
+    f"Jobs, /tmp and ignored files are gone. {_FILES_AGAIN}"
+)
+_VISITING = f"You have a new sandbox, with no jobs and an empty /tmp. {_FILES_AGAIN}"
 _LOST = (
     "The Machine with your workspace was lost. You go on from your last save, which may lack your latest changes: "
     "look at the files before you rely on them."
@@ -35,9 +39,19 @@ class Place:
     is_kept: bool = False
     """Its workspace is still there."""
 
-    @property
-    def notice(self) -> str:
-        return _REOPENED if self.is_kept or self.computer else _REBUILT
+    def notice(self, base: str) -> str:
+        return _VISITING if self.computer else _REOPENED if self.is_kept else _REBUILT.format(base=base[:12])
+
+    def whereabouts(self) -> list[str]:
+        if not (self.computer and (folder := self.ticket.folder)):
+            return []
+        care = "change only what they asked for, as nothing can restore it"
+        return [
+            f"You are on {self.ticket.machine}, your requester's own computer. /workspace is their folder {folder}, "
+            f"with their uncommitted work: {care if self.computer.folders[folder] else 'you can only read it'}. "
+            "`setup` has not run here, and .git is read-only. To submit, first `move` to one of the team's machines. "
+            "`carry` takes the folder's changes along, if it is a clone of your repository where `git status` works."
+        ]
 
 
 async def find(services: Services, run: Run, ticket: Ticket) -> Place:
@@ -47,10 +61,10 @@ async def find(services: Services, run: Run, ticket: Ticket) -> Place:
         try:
             return await _on_computer(services, run, ticket)
         except Refused as refusal:
-            ticket = await _give_up_place(run, ticket, f"You are not on {ticket.machine}: {refusal}.")
+            ticket = await _give_up_place(run, ticket, _turned_away(ticket, refusal))
     if ticket.workspace and await _may_come_back(run, ticket):
         await fleet.until(lambda: ticket.machine in fleet.pool, fleet.grace_left(ticket.machine))
-    await fleet.until(lambda: fleet.open_to(repo), fleet.grace_left(ticket.machine))
+    await fleet.until(lambda: fleet.open_to(repo), fleet.grace_left())
     if not fleet.open_to(repo):
         raise Offline(f"No Machine that may hold {ticket.repo} is connected.")
     if not ticket.workspace:
@@ -60,11 +74,18 @@ async def find(services: Services, run: Run, ticket: Ticket) -> Place:
     return Place(await _give_up_place(run, ticket, _LOST))
 
 
+def _turned_away(ticket: Ticket, refusal: Refused) -> str:
+    return (
+        f"You cannot be on {ticket.machine} now: {str(refusal).rstrip('.')}. You are on one of the team's machines. "
+        "Whatever you changed on that computer has stayed there."
+    )
+
+
 async def _may_come_back(run: Run, ticket: Ticket) -> bool:
     if ticket.machine == LOCAL:
         return False
     async with run.database.read() as reader:
-        return any(found.name == ticket.machine for found in await machines.listing(reader))
+        return await machines.named(reader, ticket.machine) is not None
 
 
 async def _on_computer(services: Services, run: Run, ticket: Ticket) -> Place:
@@ -78,13 +99,17 @@ async def _on_computer(services: Services, run: Run, ticket: Ticket) -> Place:
     await fleet.until(lambda: ticket.machine in fleet.computers, fleet.grace_left(ticket.machine))
     member, computer = fleet.computers.get(ticket.machine, (None, None))
     if not member or not computer or member.owner != ticket.owner:
+        async with run.database.read() as reader:
+            has_message = any(item.wakes and item.trigger_id for item in await agents.items(reader, run.key))
+        if has_message:  # It may say to do without the computer.
+            raise Refused("it is offline, and you have a new message. To wait for it, `move` there again")
         raise Offline(f"The computer {ticket.machine} is not connected.")
     if ticket.folder == ANY_FOLDER and len(computer.folders) == 1:
         ticket = replace(ticket, folder=next(iter(computer.folders)))
         async with run.write() as tx:
             await tickets.update(tx, ticket.id, folder=ticket.folder)
     if ticket.folder not in computer.folders:
-        raise Refused(f"it offers only the folders {', '.join(computer.folders)}. Name one of them")
+        raise Refused(f"the folders that it offers are {', '.join(computer.folders)}")
     return Place(ticket, computer)
 
 
@@ -124,7 +149,7 @@ async def sandbox(
         try:
             visit = await place.computer.open(ticket.folder, network=network)
         except Refused as refusal:
-            await _give_up_place(run, ticket, f"You are not on {ticket.machine}, which refused: {refusal}")
+            await _give_up_place(run, ticket, _turned_away(ticket, refusal))
             raise Turned from refusal
         try:
             yield visit

@@ -24,12 +24,17 @@ from engine.tickets import leaves, mandates
 _INSIDERS = (Circle.REPOSITORY, Circle.TEAM, Circle.PRIVATE)
 _REFUSALS_AT_ONCE = 5
 _TOOL_NAME = 64
+_WRITES_TOLD = 10
 
 
 class RequestHost(BaseModel):
     """Ask an admin to let this ticket reach a host that the proxy refuses, if you cannot do without it."""
 
-    host: str = Field(max_length=100, pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*(:[1-9][0-9]{0,4})?$")
+    host: str = Field(
+        max_length=100,
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*(:[1-9][0-9]{0,4})?$",
+        description="name or name:port, not a URL",
+    )
     reason: str = Field(min_length=1, max_length=300, description="One sentence")
 
 
@@ -76,6 +81,14 @@ class Reach:
             else:
                 tools += [self._as_tool(name, tool) for tool in found if not (tool.writes and self._is_silent)]
         return list({tool.name: tool for tool in tools}.values()), notices
+
+    async def writes_so_far(self) -> list[str]:
+        """A command may have been cut short after its write was answered."""
+        if not self._names:
+            return []
+        async with self._run.database.read() as reader:
+            sent = await writes.latest(reader, self._ticket.id, _WRITES_TOLD)
+        return [f"Your latest writes, which you must not repeat by mistake: {'; '.join(sent)}."] * bool(sent)
 
     def _as_tool(self, server: str, tool: RemoteTool) -> Tool[Any]:
         name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}__{tool.spec.name}")[:_TOOL_NAME]

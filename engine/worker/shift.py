@@ -102,7 +102,7 @@ async def _handle(services: Services, run: Run, ticket: Ticket, error: Exception
             return
         match error:
             # One that has something on its way out must not look as if it waited for that.
-            case Offline() if not ticket.submission_id and not ticket.awaits_ci:
+            case Offline() if not ticket.submission_id:
                 await waiting.wait_for_machine(services, tx, ticket)
             case Unavailable():
                 failures = await agents.count_failure(tx, run.key)
@@ -115,7 +115,13 @@ async def _handle(services: Services, run: Run, ticket: Ticket, error: Exception
                 await speech.tell_of_outage(services, tx, error, failures, await debts.requests_of(tx, ticket.id))
             case EnvironmentFailed():
                 await speech.tell_of_broken_environment(services, tx, str(error), error.output)
-                await life.fail(services, tx, ticket.id, f"{error} An admin has to mend that.", environment_failed=True)
+                await life.fail(
+                    services,
+                    tx,
+                    ticket.id,
+                    f"{error} An admin has to mend that; then ask me again.",
+                    environment_failed=True,
+                )
             case Refused():
                 await life.fail(services, tx, ticket.id, str(error))
                 if not isinstance(error, mandates.Lapsed):

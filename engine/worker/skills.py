@@ -27,7 +27,7 @@ async def listing(checkout: Checkout) -> list[str]:
 
 def description(text: str) -> str:
     if not (front := _FRONT_MATTER.match(text)):
-        return text.strip().partition("\n")[0]
+        return text.replace("#", "").strip()
     with suppress(yaml.YAMLError, RecursionError):
         fields = yaml.load(front[1], yaml.BaseLoader)
         if isinstance(fields, dict) and isinstance(found := fields.get("description"), str):

@@ -24,7 +24,7 @@ from engine.store.database import Reader
 from engine.tickets import mandates
 from engine.worker import branch, description, talk
 from engine.worker.branch import Position
-from engine.workspace import stored_elsewhere
+from engine.workspace import checkouts, stored_elsewhere
 from engine.workspace.checkouts import Checkout
 from engine.workspace.mirror import Change
 
@@ -104,7 +104,7 @@ class Submitter:
             raise Behind(
                 "not submitted: your branch or its base has new commits. They are being merged into your files."
             )
-        tree = await services.workspaces.snapshot(self._sandbox, checkout, self._position.start)
+        tree = await checkouts.snapshot(self._sandbox, mirror, checkout.base, self._position.start)
         if not (changes := await mirror.changes(checkout.base, tree)):
             raise Refused("no file differs from the base, so there is nothing to submit.")
         await stored_elsewhere.check(checkout, self._sandbox, tree, changes)

@@ -10,6 +10,7 @@ from engine.domain.errors import Refused
 from engine.domain.machine import Machine
 from engine.domain.policy import Repo
 from engine.domain.work import RUNNABLE, Ticket
+from engine.proof import parts
 from engine.services import Services
 from engine.store import results, tickets
 from engine.tickets import speech
@@ -73,6 +74,9 @@ class _Keeper:
                 f"image:{name}:{self._name}:{speech.today()}", f"{self._name} cannot hold {name}: {refusal}"
             )
             return
+        if missing := parts.missing_paths(repo, checkout.files):
+            text = f"`paths` or `depends_on` in hushfix.toml names what {name} does not have: {', '.join(missing)}."
+            await self._tell(f"paths:{name}:{missing}:{speech.today()}", text)
         self._current[family] = checkout.setup
         warm = await workspaces.find_warm(checkout)
         if warm:
@@ -129,8 +133,7 @@ class _Keeper:
                 with suppress(Refused):  # Its files cannot be saved, so they stay.
                     await self._put_away(ticket)
         for found in sorted(current, key=self._used_at):
-            if await self._is_over_budget():
-                await self._remove(found)
+            if await self._is_over_budget() and await self._remove(found):
                 self._evicted_at[found.family] = time.time()
                 text = (
                     f"The workspaces on {self._name} do not fit its `budget_gb` under [sandbox]. I have removed a "
@@ -145,9 +148,10 @@ class _Keeper:
         disk = await self._machine.disk()
         return disk.used > disk.budget
 
-    async def _remove(self, warm: Warm) -> None:
-        if warm.name not in self._workspaces.in_use:
+    async def _remove(self, warm: Warm) -> bool:
+        if is_idle := warm.name not in self._workspaces.in_use:
             await self._machine.remove(warm.name)
+        return is_idle
 
     async def _put_away(self, ticket: Ticket) -> None:
         """A stop destroys nothing, so the files are saved first."""

@@ -26,12 +26,12 @@ from engine.tickets import computers, history
 from engine.worker import branch, endings, news
 from engine.worker.attachments import Attachments
 from engine.worker.branch import Position
-from engine.worker.brief import write_brief
+from engine.worker.brief import house_rules, write_brief
 from engine.worker.concluding import Concluder
 from engine.worker.endings import Ending, Statement
 from engine.worker.hands import Hands
 from engine.worker.helpers import Crew, Delegate
-from engine.worker.moving import ListMachines, Move, Mover, RunOutside, whereabouts
+from engine.worker.moving import ListMachines, Move, Mover, RunOutside
 from engine.worker.placing import Place
 from engine.worker.reach import Reach, RequestHost
 from engine.worker.saving import Saver
@@ -42,7 +42,6 @@ from engine.workspace.opening import Opening
 
 _POLL_SECONDS = 5
 _WARN_AT_STEPS_LEFT = 8
-_JOB_RESULTS = 12_000
 _NOT_ENDED = "Nobody sees plain text, and nothing has been submitted. Go on with a tool, or end with submit or report."
 
 
@@ -75,8 +74,9 @@ class Worker:
         self._checkout = checkout
         self._sandbox = sandbox
         self._reach = reach
+        self._place = place
         self._computer = place.computer
-        self._notices = [place.notice, *whereabouts(self._ticket)] if transcript.messages else []
+        self._notices = [place.notice(checkout.base), *place.whereabouts()] if transcript.messages else []
         self._cards = Cards(services, self._ticket.audience, self._ticket.id)
         self._saver = Saver(run, checkout, sandbox, position)
         self._hands = self._new_hands(run.woken)
@@ -84,7 +84,6 @@ class Worker:
         self._mover = Mover(services, run, position, checkout, sandbox, self._saver, self._jobs)
         self._shown: set[int] = set()
         self._unheard_text: str | None = None
-        self._ending: Ending | None = None
         self._is_waiting = self._is_done = self._was_warned = False
         self._is_behind = position.is_behind
         self._prompt = prompts.render(__file__, "worker.md")
@@ -102,10 +101,16 @@ class Worker:
     async def _take_up_tools(self) -> None:
         services, talking = self._services, self._talk
         remote, missing = await self._reach.tools()
-        self._notices += missing
-        about = "\n".join([how_to_test(self._checkout.repo), *self._surroundings()])
+        self._notices += missing + (await self._reach.writes_so_far() if self._transcript.messages else [])
         crew = Crew(
-            services, self._ticket, self._transcript, self._jobs, lambda: self.ceiling, self._new_hands, remote, about
+            services,
+            self._ticket,
+            self._transcript,
+            self._jobs,
+            lambda: self.ceiling,
+            self._new_hands,
+            remote,
+            self._brief_for_helper,
         )
         self.tools = [
             *self._hands.tools,
@@ -128,8 +133,11 @@ class Worker:
         if self._computer:
             self.tools.append(Tool("run_outside", RunOutside, self._run_outside))
 
+    async def _brief_for_helper(self) -> list[str]:
+        return [how_to_test(self._checkout.repo), *self._surroundings(), *await house_rules(self._checkout)]
+
     def _surroundings(self) -> list[str]:
-        return [*self._reach.describe(), *whereabouts(self._position.ticket)]
+        return [*self._reach.describe(), *self._place.whereabouts()]
 
     @property
     def system_prompt(self) -> str:
@@ -192,7 +200,7 @@ class Worker:
             return None
         while True:
             self._run.woken.clear()
-            self._notices += await self._cards.fit(self._hands.take_results(), _JOB_RESULTS)
+            self._notices += await self._hands.take_results(self._cards)
             async with self._run.database.read() as reader:
                 inbox = await agents.items(reader, self._run.key)
                 if inbox:
@@ -220,8 +228,7 @@ class Worker:
         if left <= _WARN_AT_STEPS_LEFT < self._services.limits.steps and not self._was_warned:
             self._was_warned = True
             parts.append(f"You have {left} steps left. Submit or report before they run out.")
-        images = self._hands.take_images()
-        return News(parts or ["Here is what you looked at."] * bool(images), [item.id for item in inbox], images)
+        return self._hands.news(parts, [item.id for item in inbox])
 
     async def _has_lost_leave(self, inbox: list[Item]) -> bool:
         """To be on a person's computer, because of what has just come."""
@@ -275,8 +282,7 @@ class Worker:
         return "If the base has moved, you are told next."
 
     async def _move(self, arguments: Move) -> str:
-        self._ending = self._ending or self._concluder.take()
-        if self._ending or self._is_done:
+        if self._concluder.has_ending or self._is_done:
             raise Refused("not moved, because another call beside it has ended your turn here.")
         moved = await self._mover.move(arguments)
         self._is_done = self._is_behind = True
@@ -303,7 +309,7 @@ class Worker:
         return await self._concluder.report(arguments, self._mandate)
 
     async def settle(self, message: Message) -> None:
-        ending, self._ending = self._concluder.take() or self._ending, None
+        ending = self._concluder.take()
         if message.calls:
             self._unheard_text = None
         elif self._jobs.names:

@@ -109,6 +109,6 @@ async def _take(sandbox: Sandbox, mirror: Mirror, command: Sequence[str]) -> str
         raise Refused(f"The change is over {_MAX_CHANGE_BYTES >> 20} MB. Delete what you generated.")
     tree, _, pack = output.data.partition(b"\n")
     if finished.status != 0 or not re.fullmatch(rb"[0-9a-f]{40}", tree):
-        raise Refused(f"git cannot read the workspace: {finished.tail(500)}")
+        raise Refused(f"git could not take the files: {finished.tail(500)}")
     await mirror.take(pack)
     return tree.decode()

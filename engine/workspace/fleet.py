@@ -57,6 +57,10 @@ class Fleet:
     async def until_joined(self, seconds: float) -> None:
         await self.until(self._changed.is_set, seconds)
 
-    def grace_left(self, name: str) -> float:
-        """A Machine that has only blinked, or has yet to notice a restart of the service, is not lost."""
-        return self._lost_at.get(name, self._started_at) + self.settings.grace_seconds - time.monotonic()
+    def grace_left(self, name: str | None = None) -> float:
+        """A Machine that has only blinked, or has yet to notice a restart of the service, is not lost.
+
+        With no name, for the one that left last.
+        """
+        moments = [moment for lost, moment in self._lost_at.items() if name in (None, lost)]
+        return max(moments, default=self._started_at) + self.settings.grace_seconds - time.monotonic()

@@ -179,9 +179,6 @@ class Workspaces:
         ):
             yield sandbox
 
-    async def snapshot(self, sandbox: Sandbox, checkout: Checkout, start: str) -> str:
-        return await checkouts.snapshot(sandbox, checkout.mirror, checkout.base, start)
-
     @asynccontextmanager
     async def _removing(self, machine: str, workspace: str) -> AsyncIterator[None]:
         with _counted(self.in_use, workspace):

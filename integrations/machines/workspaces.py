@@ -4,10 +4,12 @@ workspaces/<name>/{workspace,home}   a workspace; with a `base` link beside them
 workspaces/<name> -> ../layers/<id>  a sealed one
 layers/<id>/                         laid out like a workspace; never changes, and lasts while anything links to it
 spares/<id>/                         where there are no overlays: a copy of that layer, made ahead of its use
+running                              the host's boot id, until a clean end
 """
 
 import asyncio
 import fcntl
+import os
 import re
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
@@ -22,6 +24,7 @@ from integrations.machines.launcher import Mount
 NAME = re.compile(r"[a-z0-9-]{1,200}")
 PARTS = {"workspace": WORKSPACE, "home": HOME}
 BASE = "base"
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 CLOSING_SECONDS = 15
 
 
@@ -39,6 +42,20 @@ class Workspaces:
         self._open: set[Path] = set()
         for folder in (self._named, self._layers, self._spares):
             folder.mkdir(exist_ok=True)
+        self._running = root / "running"
+        self._forget_all_after_a_power_cut()
+
+    def _forget_all_after_a_power_cut(self) -> None:
+        """Nothing here is synced to disk, so any file may be damaged, and would look whole."""
+        if not BOOT_ID.exists():
+            return
+        if self._running.exists() and self._running.read_text() != BOOT_ID.read_text():
+            for entry in list(self._named.iterdir()):
+                self.remove(entry)
+        with self._running.open("w") as file:
+            file.write(BOOT_ID.read_text())
+            file.flush()
+            os.fsync(file.fileno())
 
     def folder(self, name: str) -> Path:
         if not NAME.fullmatch(name):
@@ -176,6 +193,7 @@ class Workspaces:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._trash.emptied()
+        self._running.unlink(missing_ok=True)
 
     def _layer(self, link: Path) -> Path:
         return self._layers / link.readlink().name

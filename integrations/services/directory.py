@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from engine.domain.errors import Refused
 from engine.domain.network import RemoteTool
+from integrations.machines.addresses import Endpoint
 from integrations.services.settings import DOMAIN, ServiceSettings
 
 if TYPE_CHECKING:
@@ -30,10 +30,10 @@ class Directory:
     def address(self, name: str) -> str:
         return f"http://{name}{DOMAIN}{self.settings[name].rules.base}/"
 
-    def advice(self, host: str, names: Iterable[str]) -> str:
-        """For a sandbox that was refused the real host of one of its services."""
+    def advice(self, target: Endpoint, names: Iterable[str]) -> str:
+        """For a sandbox that was refused the real address of one of its services."""
         behind = [
-            name for name in names if name in self.gateways and urlsplit(self.settings[name].url).hostname == host
+            name for name in names if name in self.gateways and Endpoint.of_url(self.settings[name].url) == target
         ]
         return "".join(f" The service {name} on that host is at {self.address(name)}." for name in behind)
 

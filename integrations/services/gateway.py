@@ -84,7 +84,8 @@ class Gateway:
         return Refused(
             f"The service {self._name} does not take {request.method} {request.path[:_LONGEST_SHOWN]}. "
             f"Reads: {rules.listed(rules.read)}. Writes: {rules.listed(rules.write)}. "
-            f"An admin can add it to read or write under [services.{self._name}]."
+            f"An admin can add it to read or write under [services.{self._name}]"
+            + (f", without the leading {rules.base}." if rules.base else ".")
         )
 
     def _relinked(self, request: Request, answer: Answer) -> Answer:

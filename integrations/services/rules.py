@@ -12,6 +12,7 @@ from engine.domain.errors import Refused
 
 _RULE = re.compile(r"(GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE) +(/[^\s?#]*)")
 _UNCLEAR = re.compile(r"[\x00-\x1f\x7f\ufffd\\?#]|%u[0-9a-fA-F]{4}|//|/ *\.[. ]*(?:[/;]|$)|/;")
+_JSON_ESCAPE = re.compile(r"\\u00([0-7][0-9a-fA-F])")
 _OVERRIDING_HEADER = re.compile(r"method.override|^x.http.method$|^x.(original|rewrite|forwarded).(ur[il]|method)$")
 _OVERRIDING_FIELD = re.compile(r"""(?:^|[&;]|name="?)[ +]*[_.]method\b|"_method"\s*:|method.override=""", re.IGNORECASE)
 
@@ -61,7 +62,8 @@ def check_path(path: str) -> None:
 
 def check_no_override(header_names: Iterable[str], *forms: str) -> None:
     in_header = any(_OVERRIDING_HEADER.search(name.lower()) for name in header_names)
-    if in_header or any(_OVERRIDING_FIELD.search(unquote(form)) for form in forms):
+    plain = (_JSON_ESCAPE.sub(lambda found: chr(int(found[1], 16)), unquote(form)) for form in forms)
+    if in_header or any(map(_OVERRIDING_FIELD.search, plain)):
         raise Refused("A header or field of this request overrides its method or path. Send the real ones instead.")
 
 

@@ -42,7 +42,11 @@ class Request:
         """The body, if a server might look for fields in it."""
         kind = self.header(b"content-type").lower()
         has_fields = not kind or any(word in kind for word in ("form", "multipart", "json"))
-        return self.body.decode("latin-1") if has_fields and self.method == "POST" else ""
+        if not has_fields or self.method != "POST":
+            return ""
+        if self.header(b"content-encoding"):
+            raise Refused("Send this request uncompressed, so that its fields can be checked.")
+        return self.body.decode("latin-1")
 
     def header(self, name: bytes) -> str:
         return ",".join(value.decode("latin-1") for key, value in self.headers if key.lower() == name)

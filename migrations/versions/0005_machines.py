@@ -22,7 +22,7 @@ def upgrade() -> None:
         sa.Column("code", sa.Text(), unique=True),
         sa.Column("token", sa.Text(), unique=True),
         sa.Column("created_at", sa.Double(), nullable=False),
-        sa.Column("seen_at", sa.Double()),
+        sa.Column("online_until", sa.Double()),
         sqlite_autoincrement=True,
     )
     op.create_table(

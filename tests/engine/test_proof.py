@@ -99,7 +99,9 @@ def test_a_named_test_goes_to_the_part_with_the_longest_path():
     ],
 )
 def test_a_change_affects_every_part_that_has_not_said_otherwise(changed, affected):
-    assert parts.affected(MONO, [changed]) == {"jobs", *affected}
+    files = [f"{folder}/file" for folder in MONO.paths]
+    assert parts.affected(MONO, [changed], [*files, "schema.sql"]) == {"jobs", *affected}
+    assert "api" in parts.affected(MONO, [changed], files), "what it depends on has moved"
 
 
 @pytest.mark.parametrize(

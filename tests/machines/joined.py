@@ -40,7 +40,7 @@ class Service:
         self.revocations[name] = asyncio.Event()
         return code
 
-    async def pair(self, code, is_personal):
+    async def pair(self, code, is_personal, old_token):
         if code not in self.codes:
             raise Refused("That code is unknown or used.")
         token = secrets.token_hex(16)

@@ -20,6 +20,7 @@ async def test_a_ticket_waits_for_a_computer_that_goes_offline_and_finishes_when
         LIST + move(LAPTOP),
         bash("git diff; cat notes.txt"),
         bash("touch begun; sleep 600"),
+        move(LAPTOP),
         ADD_TEST + SUBMIT,
         move("local", carry=True, new_files=["tests/test_discount.py"]),
         SUBMIT,
@@ -46,10 +47,11 @@ async def test_a_ticket_waits_for_a_computer_that_goes_offline_and_finishes_when
         await laptop.connect("--folder", folder)
         approval = await team.buttons()
 
-    _, listed, seen, back, refused, _ = results(team, "finish the fix on my laptop")[:6]
+    _, listed, seen, in_pool, back, refused, carried = results(team, "finish the fix on my laptop")
     assert f"{LAPTOP}: your requester's computer, with the folders: shop" in listed
     assert "+    return sum(prices) - discount" in seen and "a private plum" in seen
-    assert "Interrupted before a result" in back and "sandbox was restarted" in back
+    assert "Interrupted before a result" in in_pool and "it is offline" in in_pool and "no hurry" in in_pool
+    assert "You are on support-computer" in back and "Carried: cart.py, tests/test_discount.py." in carried
     assert "nothing is submitted from a person's computer" in refused
     assert approval in team.told(SUPPORT) and team.repo.pulls == []
 
@@ -89,7 +91,7 @@ async def test_nobody_else_and_no_silent_work_can_use_a_computer(team, tmp_path)
         before_moving.go_on.set()
         await team.quiet()
         for title in ("theirs", "overheard"):
-            assert "allows no such machine" in results(team, title)[1] and LAPTOP not in results(team, title)[1]
+            assert "may use no such machine" in results(team, title)[1] and LAPTOP not in results(team, title)[1]
         assert "someone else has written to this ticket" in results(team, "joined in")[1]
         assert "plum" not in "".join(asked.text for asked in team.model.requests)
 
@@ -105,7 +107,12 @@ async def test_nobody_else_and_no_silent_work_can_use_a_computer(team, tmp_path)
         await team.slack.say(BACKEND, DEV, "quince: show us the notes", thread=request)
         follow_up = await team.mention("quince: delete the notes", sender=BACKEND, thread=request)
         assert (await team.reply_to(request)).text == "That is on its requester's computer."
+        await team.mention("hold", thread=request)
+        await team.mention("release", sender=BACKEND, thread=request)
+        await team.quiet()
+        assert (await team.tickets())[-1].stage == "held"
         on_it.go_on.set()
+        await team.mention("release", thread=request)
         await laptop.answer("yes")
         await team.quiet()
         assert "plum" in results(team, "mine")[2] and f"outside {laptop.home}" in "".join(results(team, "mine"))

@@ -173,3 +173,7 @@ async def test_a_ci_that_never_ends_is_not_waited_for_for_ever(shop):
     await until_decided(shop)
     (notice,) = shop.replies(mention)
     assert "CI has not finished “suite” in time" in notice.text and pull.url in notice.text
+
+    shop.github.fail("GET", f"/pulls/{pull.number + 1}", 404, times=1000)
+    mention, _ = await raise_bug(shop, asked=True)
+    assert "I cannot read its CI" in (await shop.reply_to(mention)).text

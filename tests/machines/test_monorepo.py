@@ -104,4 +104,4 @@ async def test_each_language_gets_its_proven_pull_request(team):
     assert "web: test::zeros" in web.body and "flaky" not in web.body
     assert "Suite of `api` | Not run" in web.body
     brief = team.model.asked("worker")[0].text
-    assert "cd api && sh start-db.sh" in brief and "cd web && node --test" in brief
+    assert "(cd api || exit; sh start-db.sh)" in brief and "(cd web || exit; node --test" in brief

@@ -24,12 +24,14 @@ async def test_a_ticket_whose_machine_is_lost_goes_on_elsewhere_from_its_last_sa
         await team.world.until_logged("Files saved")
         await two.start("--code", code)
         await two.shows("This code is wrong, used")
+        await two.connect("--code", await code_for_pool(team, "misnamed"))
+        await two.kill()
         await two.connect("--code", await code_for_pool(team, "two"))
         assert (await team.run("machine", "revoke", "one"))[0] == 0
         await one.shows("revoked")
         paused.go_on.set()
         assert (await team.reply_to(request, 2)).text.startswith("Done.")
-        assert (await team.run("machine", "list"))[1] == "two  pool, seen within the last minute\n"
+        assert (await team.run("machine", "list"))[1] == "two  pool, connected\n"
 
     *_, told, seen = results(team, "discount")
     assert "The Machine with your workspace was lost" in told
@@ -55,6 +57,6 @@ async def test_a_worker_moves_with_its_changes_but_only_to_machines_that_may_hol
 
     _, listed, _, seen = results(team, "discount")
     assert "local: one of the team's machines (you are here)\nbig: one of" in listed and "other:" not in listed
-    assert "allows no such machine" in listed and seen.strip() == "a - discount"
+    assert "may use no such machine" in listed and seen.strip() == "a - discount"
     assert [ticket.machine for ticket in await team.tickets()] == ["big"]
     assert not any("machine=other" in line and "setup" in line for line in team.world.log)

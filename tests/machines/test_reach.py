@@ -47,7 +47,7 @@ async def test_a_refused_host_is_explained_and_only_an_admin_can_allow_it_for_th
         host = orders.url.removeprefix("http://")
         team.world.config["sandbox"]["private_hosts"] = [host]
         look, ask = fetch(f"http://{host}/"), call("request_host", host=host, reason="The schema is there.")
-        team.script.story("first", look, ask + NOTHING, look, answer("Got it."))
+        team.script.story("first", look, ask + bash("touch new") + NOTHING, answer("Not yet."), look, answer("Got it."))
         team.script.story("second", look, ask + NOTHING, ask + look, answer("Did without."))
         team.script.story("overheard", look + ask, GIVE_UP)
         await team.start()
@@ -57,12 +57,15 @@ async def test_a_refused_host_is_explained_and_only_an_admin_can_allow_it_for_th
         await team.until_stages("waiting")
         assert question in team.told(ADMIN) and host in question.text and "The schema is there" in question.text
         assert "Only an admin" in (await team.reply_to(await team.mention("approve 1"))).text
+        await team.repo.commit({"README.md": "Newer.\n"}, "Move the base")
+        await team.slack.say(SUPPORT, DEV, "any news?", thread=request)
+        await team.quiet()
         await team.slack.click(ADMIN, question, "Approve")
         await team.quiet()
-        _, refused, allowed, got = results(team, "first")
+        _, refused, _, allowed, got = results(team, "first")
         assert f"may not reach {host}" in refused and "`request_host`" in refused
         assert f"You may now reach {host}" in allowed and "0 orders" in got
-        assert ["asked an admin" in reply.text for reply in team.replies(request)] == [True, False]
+        assert ["asked an admin" in reply.text for reply in team.replies(request)] == [True, False, False]
 
         await team.mention("second")
         await team.slack.click(ADMIN, await team.buttons(), "Reject")
@@ -127,7 +130,7 @@ async def test_helpers_share_the_files_and_the_budget_and_are_erased_with_what_t
         if not request.step:
             return answer("Two.") if heard else tasks[0] + tasks[1]
         heard.append(request.news)
-        if "".join(heard).count("(a helper)") < 2:
+        if "".join(heard).count("(a helper, on") < 2:
             return say("Waiting.")
         return await last(request) if "counted: 2" in request.news else bash("echo counted: $(cat count)")
 
@@ -139,7 +142,7 @@ async def test_helpers_share_the_files_and_the_budget_and_are_erased_with_what_t
     await last.reached.wait()
 
     told = "".join(heard)
-    assert "(a helper) reports:\nThere are two labels." in told and "did not finish:\nI used up the steps" in told
+    assert "said.”) reports:\nThere are two labels." in told and "did not finish:\nI used up the steps" in told
     assert len(team.model.asked("worker")) < 24 and "delegate" not in helpers(team)[0].tools
     assert any("only your own long outputs" in asked.news for asked in helpers(team))
     assert ".agents/skills/release/SKILL.md: How we cut a release." in results(team, "labels")[0]
@@ -157,7 +160,7 @@ async def test_helpers_share_the_files_and_the_budget_and_are_erased_with_what_t
     [
         "---\nname: a\ndescription: Use when: it hurts\n---\nMore",
         '---\r\ndescription: "Use when: it hurts"\r\n---\r\nMore',
-        "Use when: it hurts\n\nMore",
+        "# Use when: it hurts\n",
     ],
 )
 def test_a_skill_is_described_however_its_file_is_written(text):

@@ -124,3 +124,16 @@ async def test_a_bad_name_is_refused(machine):
         for call in (machine.open(name), machine.open("work", copy_of=name), machine.remove(name)):
             with pytest.raises(ValueError, match="name"):
                 await call
+
+
+@pytest.mark.usefixtures("bubblewrap")
+async def test_after_a_power_cut_no_workspace_is_trusted(state):
+    settings, running = MachineSettings(kind="bubblewrap"), state / "machine" / "running"
+    async with open_machine(settings, state) as machine:
+        await make(machine, "original", "touch file")
+        this_boot = running.read_text()
+
+    for boot, left in ((this_boot, ["original"]), ("an earlier boot", [])):
+        running.write_text(boot)
+        async with open_machine(settings, state) as machine:
+            assert await machine.workspaces() == left

@@ -114,13 +114,15 @@ async def _next_tickets(reader: Reader) -> list[Source]:
         if words != ERASED and found[ticket_id].audience.reads(audience):
             texts[ticket_id].append(words)
 
-    newest = sa.select(sa.func.max(saves.c.id)).where(saves.c.ticket_id.in_(found)).group_by(saves.c.ticket_id)
+    # What has been on a person's computer may hold what they have not approved.
+    shared = [ticket.id for ticket in found.values() if not ticket.owner]
+    newest = sa.select(sa.func.max(saves.c.id)).where(saves.c.ticket_id.in_(shared)).group_by(saves.c.ticket_id)
     diffs = sa.select(saves.c.ticket_id, sa.func.substr(saves.c.diff, 1, _MAX_DIFF)).where(saves.c.id.in_(newest))
     for ticket_id, diff in await execute(diffs):
         texts[ticket_id].append(" ".join(_PATH.findall(f"\n{diff}")[:_MAX_PATHS]))
 
     submitted = sa.select(*submissions.c["ticket_id", "title", "summary", "body"]).order_by(submissions.c.id)
-    for ticket_id, *written in await execute(submitted.where(submissions.c.ticket_id.in_(found))):
+    for ticket_id, *written in await execute(submitted.where(submissions.c.ticket_id.in_(shared))):
         texts[ticket_id] += written
     return [_of_ticket(ticket, texts[ticket.id]) for ticket in found.values()]
 

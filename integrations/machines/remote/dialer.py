@@ -19,7 +19,7 @@ from integrations.machines.remote.protocol import Goodbye, Pair, Paired, Socket,
 
 def service_url(text: str) -> URL:
     try:
-        url = URL(text.rstrip("/"))
+        url = URL(text.rstrip("/").removesuffix("/machines"))
     except ValueError:
         url = URL()
     if url.scheme not in ("http", "https") or not url.host or url.user or url.password or url.query or url.fragment:
@@ -52,9 +52,9 @@ class Dialer:
         self.url = url
         self._session = session
 
-    async def pair(self, code: str, is_personal: bool) -> str:
+    async def pair(self, code: str, is_personal: bool, old_token: str | None) -> str:
         try:
-            body = Pair(code=code, is_personal=is_personal).model_dump()
+            body = Pair(code=code, is_personal=is_personal, old_token=old_token).model_dump()
         except ValidationError:
             raise Refused("That is not a code. Copy it from the invitation.") from None
         with dialling():

@@ -59,7 +59,7 @@ class Hub:
                 pair = Pair.model_validate_json(body)
             except (ValidationError, TimeoutError):
                 raise web.HTTPBadRequest(text="This is not a request to pair.") from None
-            token = await self._roster.pair(pair.code, pair.is_personal)
+            token = await self._roster.pair(pair.code, pair.is_personal, pair.old_token)
         return web.json_response(text=Paired(token=token).model_dump_json())
 
     async def _control(self, request: web.Request) -> web.WebSocketResponse:
@@ -72,12 +72,12 @@ class Hub:
                 hello = await receive(socket, protocol.HELLO)
             await self._serve(member, hello, socket, digest(request))
         except Refused as refusal:
-            log.info("machine sent away", machine=member.name, reason=str(refusal))
+            log.info("A Machine was sent away", machine=member.name, reason=str(refusal))
             with suppress(TimeoutError):
                 async with asyncio.timeout(protocol.HANG_UP_SECONDS):
                     await send(socket, goodbye(refusal))
         except (Unavailable, StoreDown, TimeoutError) as error:
-            log.info("machine disconnected", machine=member.name, reason=str(error))
+            log.info("A Machine's connection failed", machine=member.name, reason=str(error))
         finally:
             await hang_up(socket)
             cut(request)
@@ -93,7 +93,6 @@ class Hub:
             return
         peer = Peer(member.name, socket)
         connection = self._connections[member.name] = Connection(peer, token_digest)
-        log.info("machine connected", machine=member.name)
         try:
             await race(
                 self._lend(member, hello, socket, peer),

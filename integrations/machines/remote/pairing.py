@@ -24,7 +24,8 @@ async def obtain_token(dialer: Dialer, state: Path, code: str | None, is_persona
     """A code that was used here before is not sent again, so the invitation's command can be repeated."""
     pairing = read(state / FILE)
     if code is not None and (not pairing or pairing.code_digest != digest(code)):
-        pairing = await pair(dialer, state, code, is_personal)
+        old_token = pairing.token if pairing and pairing.url == str(dialer.url) else None
+        pairing = await pair(dialer, state, code, is_personal, old_token)
     if not pairing:
         raise Refused(f"This computer is not paired: {state} holds no token. Add --code, from an invitation.")
     if pairing.url != str(dialer.url):
@@ -36,9 +37,9 @@ async def obtain_token(dialer: Dialer, state: Path, code: str | None, is_persona
     return pairing.token
 
 
-async def pair(dialer: Dialer, state: Path, code: str, is_personal: bool) -> Pairing:
+async def pair(dialer: Dialer, state: Path, code: str, is_personal: bool, old_token: str | None) -> Pairing:
     try:
-        token = await dialer.pair(code, is_personal)
+        token = await dialer.pair(code, is_personal, old_token)
     except Unavailable as error:
         raise Unavailable(f"Cannot pair with {dialer.url}: {error}") from error
     pairing = Pairing(url=str(dialer.url), is_personal=is_personal, code_digest=digest(code), token=token)

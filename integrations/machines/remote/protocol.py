@@ -43,6 +43,7 @@ class Message(BaseModel):
 class Pair(Message):
     code: Word
     is_personal: bool
+    old_token: Word | None = None
 
 
 class Paired(Message):

@@ -65,6 +65,7 @@ class Terminal:
                     self._write(f"Only the last {MOST_HELD} lines of news were kept meanwhile.\n")
                 self._write("".join(f"{line}\n" for line in held))
         if answer.strip().lower() != b"yes":
+            self._write("Not run. Only the word yes runs it.\n")
             raise Refused("The owner said no.")
 
     async def _ask(self, keyboard: int, question: Sequence[str]) -> bytes:
