@@ -58,7 +58,9 @@ async def serve(client: Channel, reach: Reach, services: Directory) -> None:
             await relay(client, request, reach)
     except Refused as refusal:
         log.info("proxy refused a request", target=str(request.target))
-        reason = f"{refusal}{services.advice(request.target, reach.network.services)}"
+        reason = str(refusal) + services.advice(
+            lambda url: Endpoint.of_url(url) == request.target, reach.network.services
+        )
         if reach.network.warden:
             reach.network.warden.refused(reason)
         await client.write(Rejection(403, reason).response)

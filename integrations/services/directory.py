@@ -1,6 +1,6 @@
 """Every named service, behind the NamedServices port."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from engine.domain.errors import Refused
 from engine.domain.network import RemoteTool
-from integrations.machines.addresses import Endpoint
 from integrations.services.settings import DOMAIN, ServiceSettings
 
 if TYPE_CHECKING:
@@ -30,11 +29,9 @@ class Directory:
     def address(self, name: str) -> str:
         return f"http://{name}{DOMAIN}{self.settings[name].rules.base}/"
 
-    def advice(self, target: Endpoint, names: Iterable[str]) -> str:
-        """For a sandbox that was refused the real address of one of its services."""
-        behind = [
-            name for name in names if name in self.gateways and Endpoint.of_url(self.settings[name].url) == target
-        ]
+    def advice(self, is_refused: Callable[[str], bool], names: Iterable[str]) -> str:
+        """For a sandbox that was refused the real URL of one of its services."""
+        behind = [name for name in names if name in self.gateways and is_refused(self.settings[name].url)]
         return "".join(f" The service {name} on that host is at {self.address(name)}." for name in behind)
 
     def describe(self, name: str, may_write: bool) -> str:
