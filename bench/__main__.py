@@ -27,6 +27,7 @@ TRANSPORTS = ("Socket Mode", "HTTP")
 DATABASES = ("SQLite", "PostgreSQL")
 MESSAGE_WORDS = {"short": 12, "7,000 words": 7000}
 REPOSITORY_FILES = (100, 10_000)
+NO_OVERLAYS = "bubblewrap, no overlays"
 FEWEST_FOR_P95 = 10
 
 
@@ -113,10 +114,14 @@ class Bench:
 
     async def workspace(self) -> None:
         table("Workspaces with dependencies, ms", "Sandbox", "Files", "What", "Samples", "Median", "p95")
-        for sandbox, size in itertools.product(self._sandboxes, REPOSITORY_FILES):
+        sandboxes = self._sandboxes | {NO_OVERLAYS: {"kind": "bubblewrap", "overlay": False}}
+        for sandbox, size in [
+            ("bubblewrap", min(REPOSITORY_FILES)),
+            *((name, max(REPOSITORY_FILES)) for name in sandboxes),
+        ]:
             script = Script()
             async with PackageIndex(download("humanize-needs")) as index, hushfix(None, TRANSPORTS[0], script) as world:
-                world.config["sandbox"] = self._sandboxes[sandbox] | {"package_index": f"{index.url}/simple"}
+                world.config["sandbox"] = sandboxes[sandbox] | {"package_index": f"{index.url}/simple"}
                 trials = await Trials.prepare(world, script, random.Random(self._seed), size)
                 cases = {
                     "start to warm": (trials.start, 1),

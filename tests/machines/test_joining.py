@@ -137,7 +137,7 @@ async def test_the_port_crosses_with_large_streams_and_its_errors(service, state
 
 async def test_the_hub_trusts_no_joiner(service):
     tokens = {
-        name: await service.pair(service.invite(name, owner), False)
+        name: await service.pair(service.invite(name, owner), False, None)
         for name, owner in {"box": None, "other": None, "laptop": "U1"}.items()
     }
 
@@ -211,7 +211,7 @@ async def test_https_needs_a_trusted_certificate_and_goes_through_the_proxy(tmp_
 
     async def pair(url, certificates):
         async with open_dialer(url, certificates) as dialer:
-            return await dialer.pair(service.invite(), False)
+            return await dialer.pair(service.invite(), False, None)
 
     async def redirect(_):
         raise web.HTTPTemporaryRedirect(f"{plain.url}/machines/pair")
