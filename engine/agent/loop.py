@@ -36,7 +36,11 @@ async def converse(
             await transcript.count_lost_step()
             raise
         if tools_ready:  # Before the step is recorded, which would count as progress.
-            await tools_ready()
+            try:
+                await tools_ready()
+            except Exception:
+                await transcript.count_tokens(mind, completion.tokens)
+                raise
         await transcript.add_step(mind, told, completion, news.read, shows)
         calls, room = sorted(completion.message.calls, key=lambda call: ranks.get(call.name, 0)), context.results_room
         for done, call in enumerate(calls):

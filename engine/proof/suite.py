@@ -72,7 +72,8 @@ class Suite:
 
     def _broken_in_all(self, runs: list[TestRun]) -> set[str]:
         """A run without a report says nothing of new tests, and so clears none."""
-        new = set().union(*(run.red for run in runs)).difference(self.before, *(run.passed for run in runs))
+        reported = [run.red for run in runs if run.results]
+        new = set.intersection(*reported) - self.before.keys() if reported else set()
         return new | set.intersection(*(regressions(self.before, run) for run in runs))
 
     async def _run_on_base(self) -> TestRun:

@@ -86,6 +86,10 @@ async def update(tx: Transaction, key: str, **values: Any) -> None:
     await tx.execute(agents.update().where(agents.c.key == key).values(**values))
 
 
+async def failures(reader: Reader, key: str) -> int:
+    return int(await reader.value(sa.select(agents.c.failures).where(agents.c.key == key)))
+
+
 async def count_failure(tx: Transaction, key: str) -> int:
     statement = agents.update().where(agents.c.key == key).values(failures=agents.c.failures + 1)
     return int(await tx.value(statement.returning(agents.c.failures)))

@@ -35,8 +35,10 @@ async def on_event(services: Services, tx: Transaction, ticket: Ticket, trigger:
         once = ci.left_alone(ticket, trigger.details.check)
         await speech.say(services, tx, trigger, text, once=once, ticket_id=ticket.id)
         return "it fails on the base too"
-    if ticket.folder and await debts.open_for(tx, ticket.id):
+    if ticket.folder and (ticket.stage in RUNNABLE or ticket.awaits_machine):
         await inboxes.add_context(tx, ticket, trigger.id)
+        text = "I am at work on a person's computer, so I leave this alone. They can ask me to repair it."
+        await speech.say(services, tx, trigger, text, once=f"away:t{ticket.id}:{ticket.tip}", ticket_id=ticket.id)
         return "its Worker is on a person's computer, where nothing is done unasked"
     return await _repair(services, tx, ticket, trigger)
 

@@ -51,11 +51,11 @@ async def look(services: Services, effect: Effect) -> Conclusion | None:
     if ticket.repo not in services.repos:
         return partial(_give_up, services, watch, "I can no longer see its CI", is_red=False)
     try:
-        return await _look(services, ticket, watch)
+        return await _look(services, ticket, replace(watch, failures=0))
     except (Refused, Unavailable) as error:  # Only a look leads to the next one, so none may fail.
         log.warning("CI could not be read", ticket=f"t{ticket.id}", error=str(error))
-        if time.time() - watch.since < services.limits.ci_minutes * 60:
-            return partial(withheld.look_later, services, watch=watch)
+        if watch.failures < _PATIENCE or time.time() - watch.since < services.limits.ci_minutes * 60:
+            return partial(withheld.look_later, services, watch=replace(watch, failures=watch.failures + 1))
         return partial(_give_up, services, watch, "I cannot read its CI", is_red=False)
 
 

@@ -18,11 +18,6 @@ async def awaited(reader: Reader, ticket_id: int) -> list[Approval]:
     return [approval for approval in await results.open_approvals(reader, ticket_id) if approval.kind in LEAVES]
 
 
-async def _occasion(reader: Reader, ticket_id: int) -> dict[str, object]:
-    """What the Worker was working on, to tell its result from an answer on the side."""
-    return {"for": await debts.open_for(reader, ticket_id), "heard": (await tickets.get(reader, ticket_id)).last_heard}
-
-
 async def hosts_of(services: Services, reader: Reader, mandate: Mandate) -> list[str]:
     """A host that the operator has taken off the list since is gone from older Mandates too."""
     listed = set(mandate.hosts) & set(services.repos[mandate.repo].allow_hosts)
@@ -53,7 +48,9 @@ async def ask_for_host(services: Services, tx: Transaction, ticket: Ticket, host
         "it has seen. This is for that ticket alone; `allow_hosts` in hushfix.toml is for all. A host with a private "
         "address must also be in `private_hosts`."
     )
-    question = approvals.Question(ApprovalKind.HOST, text, action={"host": host} | await _occasion(tx, ticket.id))
+    question = approvals.Question(
+        ApprovalKind.HOST, text, action={"host": host, "for": await debts.open_for(tx, ticket.id)}
+    )
     await approvals.ask(services, tx, ticket, question, admins, [*map(services.chat.top_level, admins)], TEAM)
     for request in await debts.requests_of(tx, ticket.id):
         text = "I need a host that my sandbox may not reach, and have asked an admin."
@@ -75,7 +72,7 @@ async def ask_to_repeat(
             f"My call `{one_line(action, 150).replace('`', '')}` to {service} got no answer, so it may or may not have "
             "had its effect. Please look there. May I send it again?"
         )
-        details = {"write": write_id} | await _occasion(tx, ticket.id)
+        details = {"write": write_id, "for": await debts.open_for(tx, ticket.id)}
         await approvals.ask_requester(services, tx, ticket, approvals.Question(ApprovalKind.REPEAT, text, "", details))
     return f"{unknown} A person has been asked. {_HOW_TO_WAIT}"
 

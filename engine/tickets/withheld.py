@@ -35,6 +35,8 @@ class Watch:
     since: float
     seen: str = ""
     changed_at: float = 0
+    failures: int = 0
+    """Looks in a row that could not read it."""
 
 
 async def news(reader: Reader, ticket_id: int) -> News:

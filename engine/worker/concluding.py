@@ -110,6 +110,7 @@ class Concluder:
         if statement.outcome == "answer":
             await self._check_replies(ticket, set(), "its own `answer`", may_lack=1)
             await self._check_not_repeating(ticket)
+            await self._check_not_waiting(ticket)
         for comment in await reviewing.misplaced(self._checkout, self._subject, statement.comments):
             statement.comments.remove(comment)
             statement.text += f"\n\n{line_note(comment.path, comment.line, comment.text)}"
@@ -129,6 +130,14 @@ class Concluder:
             if ticket.last_heard in self._talk.answered and not await debts.open_for(reader, ticket.id):
                 self._remind(
                     f"m{ticket.last_heard} has had your answer. Report nothing, or again if you know more now."
+                )
+
+    async def _check_not_waiting(self, ticket: Ticket) -> None:
+        async with self._run.database.read() as reader:
+            if await leaves.awaited(reader, ticket.id):
+                self._remind(
+                    "not reported: that would end your task, and withdraw what you have asked leave for. If you mean "
+                    "that, report again. To go on waiting, use the `answer` tool for any message, and report nothing."
                 )
 
     def _remind(self, reminder: str) -> None:

@@ -10,7 +10,7 @@ from engine.domain.agents import worker_of
 from engine.domain.errors import Refused
 from engine.domain.source import Attachment, Mark
 from engine.domain.wording import shorten
-from engine.domain.work import LEAVES, ApprovalKind, Mandate, Report, ReportKind, Stage, Ticket
+from engine.domain.work import ApprovalKind, Mandate, Report, ReportKind, Stage, Ticket
 from engine.services import Services
 from engine.store import agents, debts, results, triggers
 from engine.store.database import Reader, Transaction
@@ -115,11 +115,8 @@ async def store(services: Services, tx: Transaction, ticket: Ticket, mandate: Ma
 
 
 async def awaits_something(reader: Reader, ticket: Ticket) -> bool:
-    """A leave counts only once something else has been said. Until then, an answer means that it has done without."""
-    return ticket.submission_id is not None or any(
-        found.kind is ApprovalKind.PLAN or (found.kind in LEAVES and found.action["heard"] != ticket.last_heard)
-        for found in await results.open_approvals(reader, ticket.id)
-    )
+    awaited = await results.open_approvals(reader, ticket.id)
+    return ticket.submission_id is not None or any(approval.kind is ApprovalKind.PLAN for approval in awaited)
 
 
 async def _rest(services: Services, tx: Transaction, ticket: Ticket, mandate: Mandate) -> None:

@@ -99,6 +99,7 @@ class Mover:
             await self.jobs.close()
             return await self._leave(arguments, carries, folder, owner)
         except Refused as refusal:
+            self.saver.note_change()
             raise Refused(f"{refusal} You have not moved, but your jobs have ended.") from refusal
 
     async def _check_fit(self, machine: str) -> None:

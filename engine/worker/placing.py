@@ -101,7 +101,7 @@ async def _on_computer(services: Services, run: Run, ticket: Ticket) -> Place:
     if not member or not computer or member.owner != ticket.owner:
         async with run.database.read() as reader:
             has_message = any(item.wakes and item.trigger_id for item in await agents.items(reader, run.key))
-        if has_message:  # It may say to do without the computer.
+        if has_message and fleet.open_to(services.repos[ticket.repo]):  # It may say to do without the computer.
             raise Refused("it is offline, and you have a new message. To wait for it, `move` there again")
         raise Offline(f"The computer {ticket.machine} is not connected.")
     if ticket.folder == ANY_FOLDER and len(computer.folders) == 1:

@@ -80,10 +80,12 @@ async def _work_in_sandbox(services: Services, run: Run, ticket: Ticket, mandate
     transcript, reach = await Transcript.load(run), Reach(services, run, position.ticket, mandate)
     checkout = await placing.check_out(services, place, position, has_begun=transcript.usage.steps > 0)
     await reach.follow(mandate)
+    async with run.database.read() as reader:
+        has_failed = await agents.failures(reader, run.key) > 0
     opening = placing.sandbox(services, run, place, position, mandate, checkout, reach.network)
     try:
         async with in_background(opening) as sandbox:
-            if place.computer or not await services.workspaces.is_sure_to_open(checkout):
+            if place.computer or has_failed or not await services.workspaces.find_warm(checkout):
                 await sandbox.ready()  # No token is spent on work that may not start.
             return await Worker(services, transcript, place, position, mandate, checkout, sandbox, reach).work()
     except placing.Turned:

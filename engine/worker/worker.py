@@ -167,6 +167,7 @@ class Worker:
         try:
             await converse(self, self._services.minds.worker, self._transcript, self._cards, self._sandbox.ready)
         except (GiveUp, Refused) as error:
+            await self._sandbox.ready()  # If that is what failed, it is a matter for the admins.
             async with self._run.database.read() as reader:
                 is_overtaken = (await tickets.mandate(reader, self._ticket.id)).id != self._mandate.id
             if is_overtaken:

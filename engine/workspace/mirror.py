@@ -88,6 +88,7 @@ class Mirror:
                 return self._fetched[ref][1]
             begun_at = time.monotonic()
             if not (self._folder / "HEAD").exists():
+                self._fetched.clear()
                 self._folder.mkdir(parents=True, exist_ok=True)
                 await self._git("init", "--bare", "--quiet", "--template=")
             await self._talk_to_forge("fetch", "--no-tags", f"+{ref}:{ref}")

@@ -45,7 +45,6 @@ class Workspaces:
         self.used_at: dict[tuple[str, str], float] = {}
         """By Machine and `Checkout.setup`: when a Ticket last needed it."""
         self._turns = WeakValueDictionary[int, asyncio.Lock]()
-        self._failing: set[str] = set()
         self._forge = forge
         self._folder = folder
         self._git = git
@@ -103,10 +102,6 @@ class Workspaces:
         found = warm_among(await self.fleet.machine(checkout.machine).workspaces())
         return next((warm for warm in found if warm.setup == checkout.setup), None)
 
-    async def is_sure_to_open(self, checkout: Checkout) -> bool:
-        """As far as can be known: `setup` has run, and the Machine's last sandbox started."""
-        return checkout.machine not in self._failing and await self.find_warm(checkout) is not None
-
     async def set_up(self, checkout: Checkout) -> Warm:
         """All who need it meanwhile share one run, which goes on if they leave."""
         key = checkout.machine, checkout.setup
@@ -145,14 +140,7 @@ class Workspaces:
         self, machine: str, workspace: str, image: str | None, network: Network = NO_NETWORK, copy_of: str | None = None
     ) -> AsyncIterator[Sandbox]:
         with _counted(self.in_use, workspace), _counted(self.fleet.load, machine):
-            try:
-                sandbox = await self.fleet.machine(machine).open(
-                    workspace, copy_of=copy_of, image=image, network=network
-                )
-            except (Refused, Unavailable):
-                self._failing.add(machine)
-                raise
-            self._failing.discard(machine)
+            sandbox = await self.fleet.machine(machine).open(workspace, copy_of=copy_of, image=image, network=network)
             try:
                 yield sandbox
             finally:

@@ -126,7 +126,11 @@ class LocalMachine:
 
     async def disk(self) -> Disk:
         with failing_as_unavailable("The workspaces could not be measured"):
-            return Disk(await self._workspaces.used(), int(self._settings.budget_gb * 2**30))
+            used, budget = await self._workspaces.used(), int(self._settings.budget_gb * 2**30)
+            if used > budget and not self.overlays:  # The cheapest thing to lose.
+                await self._workspaces.drop_spares()
+                used = await self._workspaces.used()
+            return Disk(used, budget)
 
     async def close(self) -> None:
         await self._launches.close()

@@ -4,7 +4,7 @@ workspaces/<name>/{workspace,home}   a workspace; with a `base` link beside them
 workspaces/<name> -> ../layers/<id>  a sealed one
 layers/<id>/                         laid out like a workspace; never changes, and lasts while anything links to it
 spares/<id>/                         where there are no overlays: a copy of that layer, made ahead of its use
-running                              the host's boot id, until a clean end
+running/<run>                        the host's boot id, until that process has ended cleanly
 """
 
 import asyncio
@@ -36,26 +36,29 @@ class Workspaces:
         self._sparing: dict[Path, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._run = run
+        self._mark = root / "running" / run.name
         self._trash = Trash(run)
         self._being_copied: Counter[Path] = Counter()
         self._sizes: dict[Path, asyncio.Task[int]] = {}
         self._open: set[Path] = set()
-        for folder in (self._named, self._layers, self._spares):
+        for folder in (self._named, self._layers, self._spares, self._mark.parent):
             folder.mkdir(exist_ok=True)
-        self._running = root / "running"
-        self._forget_all_after_a_power_cut()
+        if BOOT_ID.exists():
+            self._mark_as_running()
 
-    def _forget_all_after_a_power_cut(self) -> None:
-        """Nothing here is synced to disk, so any file may be damaged, and would look whole."""
-        if not BOOT_ID.exists():
-            return
-        if self._running.exists() and self._running.read_text() != BOOT_ID.read_text():
+    def _mark_as_running(self) -> None:
+        """Nothing here is synced to disk, so after a power cut any file may be damaged, and would look whole."""
+        boot, marks = BOOT_ID.read_text().strip(), list(self._mark.parent.iterdir())
+        if any(mark.read_text() not in (boot, "") for mark in marks):
             for entry in list(self._named.iterdir()):
                 self.remove(entry)
-        with self._running.open("w") as file:
-            file.write(BOOT_ID.read_text())
+        with self._mark.open("w") as file:
+            file.write(boot)
             file.flush()
             os.fsync(file.fileno())
+        for mark in marks:
+            if not self._run.with_name(mark.name).exists():
+                mark.unlink(missing_ok=True)
 
     def folder(self, name: str) -> Path:
         if not NAME.fullmatch(name):
@@ -188,12 +191,21 @@ class Workspaces:
         finally:
             self._trash.discard(folder)
 
-    async def close(self) -> None:
+    async def drop_spares(self) -> None:
+        await self._stop_sparing()
+        for spare in list(self._spares.iterdir()):
+            self._trash.discard(spare)
+
+    async def _stop_sparing(self) -> None:
+        self._sparing.clear()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def close(self) -> None:
+        await self._stop_sparing()
+        self._mark.unlink(missing_ok=True)
         await self._trash.emptied()
-        self._running.unlink(missing_ok=True)
 
     def _layer(self, link: Path) -> Path:
         return self._layers / link.readlink().name

@@ -2,7 +2,7 @@
 
 from integrations.standins.model import call, say
 from integrations.standins.model.script import open_items
-from tests.machines.helpers import until
+from tests.machines.helpers import Sleepers, until
 from tests.machines.joined import join_command
 from tests.machines.scenes import clone_of, code_for_computer, let_machines_join, move, results
 from tests.scenarios.team import ADD_TEST, BACKEND, CART, DEV, GIVE_UP, SUBMIT, SUPPORT, Pause, answer, bash
@@ -15,11 +15,13 @@ UNCOMMITTED = {"cart.py": CART.replace("+ discount", "- discount"), "notes.txt":
 async def test_a_ticket_waits_for_a_computer_that_goes_offline_and_finishes_when_it_is_back(team, tmp_path):
     let_machines_join(team)
     team.limits["workers"] = 1
+    sleepers = Sleepers()
     team.script.story(
         "finish the fix on my laptop",
         LIST + move(LAPTOP),
         bash("git diff; cat notes.txt"),
-        bash("touch begun; sleep 600"),
+        bash(f"exec {sleepers.command}"),
+        bash(f"exec {sleepers.command}"),
         move(LAPTOP),
         ADD_TEST + SUBMIT,
         move("local", carry=True, new_files=["tests/test_discount.py"]),
@@ -34,12 +36,18 @@ async def test_a_ticket_waits_for_a_computer_that_goes_offline_and_finishes_when
     async with join_command(team.world.address, tmp_path / "home") as laptop:
         await laptop.connect("--code", code, "--folder", folder)
         request = await team.mention("finish the fix on my laptop")
-        await until((folder / "begun").exists)
+        await until(sleepers.count)
         await laptop.kill()
 
         await team.until_stages("waiting")
         assert "is offline" in (await team.reply_to(request)).text
         assert (await team.reply_to(await team.mention("meanwhile", sender=BACKEND))).text.startswith("Done meanwhile")
+        await until(lambda: not sleepers.count())
+
+        await laptop.connect("--folder", folder)
+        await until(sleepers.count)
+        await laptop.kill()
+        await team.until_stages("waiting", "completed")
         await team.slack.say(SUPPORT, DEV, "no hurry", thread=request)
         await team.quiet()
         assert len(team.replies(request)) == 1
@@ -47,10 +55,11 @@ async def test_a_ticket_waits_for_a_computer_that_goes_offline_and_finishes_when
         await laptop.connect("--folder", folder)
         approval = await team.buttons()
 
-    _, listed, seen, in_pool, back, refused, carried = results(team, "finish the fix on my laptop")
+    _, listed, seen, resumed, in_pool, back, refused, carried = results(team, "finish the fix on my laptop")
     assert f"{LAPTOP}: your requester's computer, with the folders: shop" in listed
     assert "+    return sum(prices) - discount" in seen and "a private plum" in seen
-    assert "Interrupted before a result" in in_pool and "it is offline" in in_pool and "no hurry" in in_pool
+    assert "Interrupted before a result" in resumed and "You are on support-computer" in resumed
+    assert "it is offline" in in_pool and "no hurry" in in_pool
     assert "You are on support-computer" in back and "Carried: cart.py, tests/test_discount.py." in carried
     assert "nothing is submitted from a person's computer" in refused
     assert approval in team.told(SUPPORT) and team.repo.pulls == []
@@ -68,11 +77,11 @@ async def test_a_ticket_waits_for_a_computer_that_goes_offline_and_finishes_when
 
 async def test_nobody_else_and_no_silent_work_can_use_a_computer(team, tmp_path):
     let_machines_join(team)
-    try_it = LIST + move(LAPTOP) + bash("cat notes.txt")
+    try_it, look = LIST + move(LAPTOP), bash("cat notes.txt")
     before_moving, on_it = Pause(try_it), Pause(call("run_outside", command="echo outside $HOME", reason="To look."))
-    team.script.story("theirs", try_it, answer("No."))
-    team.script.story("overheard", try_it, GIVE_UP)
-    team.script.story("joined in", before_moving, answer("No."))
+    team.script.story("theirs", try_it, look, answer("No."))
+    team.script.story("overheard", try_it, look, GIVE_UP)
+    team.script.story("joined in", before_moving, look, answer("No."))
     team.script.story("mine", move(LAPTOP), bash("cat notes.txt; seq 9000"), on_it, answer("Seen."))
     team.script.story("snooping", sum((call("read", id=name) for name in ("w4", "o1")), call("read", id="t4")), GIVE_UP)
     await team.start()

@@ -1,12 +1,15 @@
 """From a complaint to a proven pull request, in a repository with a database, two languages and a flaky test."""
 
 import shutil
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
 
 from integrations.standins.model import call
 from tests.machines.dice import Dice
+from tests.machines.joined import join_command
+from tests.machines.scenes import code_for_pool, let_machines_join
 from tests.postgres import INITDB
 from tests.scenarios.team import DEV, SUPPORT, submit
 
@@ -69,7 +72,8 @@ def test_refunds():
 ZEROS = MONOREPO["web/test/price.test.js"] + 'test("zeros", () => assert.strictEqual(price(150), "$1.50"));\n'
 
 
-async def test_each_language_gets_its_proven_pull_request(team):
+@pytest.mark.parametrize("on_the_pool", [False, True], ids=["local", "joined"])
+async def test_each_language_gets_its_proven_pull_request(team, tmp_path, on_the_pool):
     if not PROGRAMS.is_relative_to("/usr") or not shutil.which("node", path="/usr/bin:/usr/local/bin"):
         pytest.skip("PostgreSQL and Node are not both under /usr")
     fix_api = call("write_file", path="api/tests/test_refunds.py", text=REFUNDS) + call(
@@ -80,13 +84,19 @@ async def test_each_language_gets_its_proven_pull_request(team):
     )
     team.script.story("refunds", fix_api, submit("api/tests/test_refunds.py::test_refunds"))
     team.script.story("prices", fix_web, submit("web/test/price.test.js"))
-    async with Dice() as dice:
+    let_machines_join(team, local=not on_the_pool)
+    async with Dice() as dice, AsyncExitStack() as stack:
         dice.lend_to(team)
         dice.load(rates="PF")
         setup = f"{PROGRAMS}/initdb --no-sync --locale=C ~/database"
         await team.add_repo("acme/mono", MONOREPO, setup=setup, paths=PARTS, services=["dice"])
         del team.world.config["repos"]["acme/mono"]["test"]
         await team.start(mode="auto")
+        if on_the_pool:
+            member = await stack.enter_async_context(join_command(team.world.address, tmp_path / "member"))
+            await member.connect(
+                "--code", await code_for_pool(team, "big"), "--config", team.world.folder / "hushfix.toml"
+            )
 
         replies = []
         for complaint in ("refunds still count as revenue", "prices show as $1.5"):
@@ -96,7 +106,7 @@ async def test_each_language_gets_its_proven_pull_request(team):
 
     api, web = team.repo.pulls
     assert [api.url in replies[0].text, web.url in replies[1].text] == [True, True]
-    assert team.slack.bot_posts() == replies
+    assert team.slack.bot_posts(channel=DEV) == replies
     assert "api: tests.test_refunds::test_refunds\n    assert 150 == 100" in api.body
     assert "Suite of `api` on the head, also with the base's own test files | 2 tests passed before" in api.body
     assert "Suite of `web` on the head" in api.body

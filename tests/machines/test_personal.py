@@ -12,6 +12,7 @@ import pytest
 from aiohttp import WSMsgType, web
 
 from engine.domain.errors import Refused, Unavailable
+from engine.workspace.commands import run
 from integrations.machines import MachineSettings
 from integrations.machines.remote.terminal import Terminal
 from integrations.machines.supervisor import frames
@@ -78,12 +79,16 @@ async def test_the_command_shows_only_its_folders_within_its_limits_and_asks_bef
         await fails(sandbox, f"exec 3<>/dev/tcp/127.0.0.1/{service.url.port}")
         assert "403" in await succeed(sandbox, f"python3 -c '{FETCH}' {service.url}/ 2>&1 || true")
         hog = """exec python3 -c 'import time; held = b"x" * 160 * 2**20; time.sleep(900)'"""
+        bystander = asyncio.create_task(shell(sandbox, "until [ -e finished ]; do sleep 0.2; done; echo alive"))
+        assert "printing over" in (await run(sandbox, ["yes"], 60)).ending
         for script, limit in [
             (hog, "128 MB of memory"),
             ("for _ in {1..60}; do sleep 900 & done; wait", "40 processes"),
             ("head -c 20M /dev/zero > big; sleep 900", "8 MB to the disk"),
         ]:
             assert limit in (await shell(sandbox, script))[1]
+        (app / "finished").touch()
+        assert (await bystander)[1].endswith("alive\n")
         await sandbox.close()
         reader = await computer.open("notes")
         assert await succeed(reader, "cat plan") == "plan"

@@ -11,6 +11,7 @@ from engine.worker.skills import description
 from integrations.standins.model import call, say
 from integrations.standins.server import LoopbackServer
 from tests.machines.scenes import results
+from tests.scenarios.continuity.moves import answering, both
 from tests.scenarios.team import ADMIN, DEV, GIVE_UP, NOTHING, SHOP, SUPPORT, Pause, answer, bash
 
 
@@ -47,7 +48,15 @@ async def test_a_refused_host_is_explained_and_only_an_admin_can_allow_it_for_th
         host = orders.url.removeprefix("http://")
         team.world.config["sandbox"]["private_hosts"] = [host]
         look, ask = fetch(f"http://{host}/"), call("request_host", host=host, reason="The schema is there.")
-        team.script.story("first", look, ask + bash("touch new") + NOTHING, answer("Not yet."), look, answer("Got it."))
+        team.script.story(
+            "first",
+            look,
+            ask + bash("touch new") + NOTHING,
+            answer("Not yet."),
+            both(answering("any news", "Not yet."), NOTHING),
+            look,
+            answer("Got it."),
+        )
         team.script.story("second", look, ask + NOTHING, ask + look, answer("Did without."))
         team.script.story("overheard", look + ask, GIVE_UP)
         await team.start()
@@ -62,8 +71,9 @@ async def test_a_refused_host_is_explained_and_only_an_admin_can_allow_it_for_th
         await team.quiet()
         await team.slack.click(ADMIN, question, "Approve")
         await team.quiet()
-        _, refused, _, allowed, got = results(team, "first")
+        _, refused, _, reminded, allowed, got = results(team, "first")
         assert f"may not reach {host}" in refused and "`request_host`" in refused
+        assert "would end your task" in reminded
         assert f"You may now reach {host}" in allowed and "0 orders" in got
         assert ["asked an admin" in reply.text for reply in team.replies(request)] == [True, False, False]
 

@@ -128,12 +128,25 @@ async def test_a_bad_name_is_refused(machine):
 
 @pytest.mark.usefixtures("bubblewrap")
 async def test_after_a_power_cut_no_workspace_is_trusted(state):
-    settings, running = MachineSettings(kind="bubblewrap"), state / "machine" / "running"
+    settings, running = MachineSettings(kind="bubblewrap"), state / "machine" / "running" / "killed"
     async with open_machine(settings, state) as machine:
         await make(machine, "original", "touch file")
-        this_boot = running.read_text()
+        (this_boot,) = (mark.read_text() for mark in running.parent.iterdir())
 
     for boot, left in ((this_boot, ["original"]), ("an earlier boot", [])):
         running.write_text(boot)
         async with open_machine(settings, state) as machine:
             assert await machine.workspaces() == left
+
+
+@pytest.mark.usefixtures("bubblewrap")
+async def test_without_overlays_a_spare_copy_is_ready_but_is_the_first_to_go_over_the_budget(state):
+    settings = MachineSettings(kind="bubblewrap", overlay=False, budget_gb=2.5 * LARGE / 2**30)
+    async with open_machine(settings, state) as machine:
+        await make(machine, "original", f"head -c {LARGE} /dev/urandom >large")
+        await until(lambda: any(state.glob("machine/spares/*/workspace/large")))
+        inode = next(state.glob("machine/spares/*/workspace/large")).stat().st_ino
+        assert (await machine.disk()).used // LARGE == 2
+
+        assert await succeed(await machine.open("copy", copy_of="original"), "stat -c %i large") == str(inode)
+        assert (await machine.disk()).used // LARGE == 2 and not any(state.glob("machine/spares/*"))
