@@ -62,17 +62,16 @@ async def test_a_worker_moves_with_its_changes_but_only_to_machines_that_may_hol
     assert not any("machine=other" in line and "setup" in line for line in team.world.log)
 
 
-async def test_a_sandbox_that_keeps_failing_to_open_costs_one_request_to_the_model(team):
+async def test_a_sandbox_that_keeps_failing_to_open_costs_one_request_to_the_model(team, tmp_path):
+    (tools := tmp_path / "tools").mkdir()
+    team.world.config["sandbox"]["toolchain"].append(str(tools))
     team.script.story("discount", bash("true"), answer("Done."))
     await team.start()
     await team.world.until_logged("Workspace is warm")
-    (layer,) = (team.world.folder / "state").glob("machine/layers/*")
-    layer.rename(moved := team.world.folder / "moved")
-    layer.mkdir()
+    tools.rmdir()
 
     request = await team.mention("discount")
     assert "I have kept your request" in (await team.reply_to(request)).text
-    assert len(team.model.asked("worker")) <= 1
-    layer.rmdir()
-    moved.rename(layer)
+    assert len(team.model.asked("worker")) == 1
+    tools.mkdir()
     assert (await team.reply_to(request, 2)).text.startswith("Done.")
