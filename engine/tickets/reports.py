@@ -24,7 +24,7 @@ async def pass_on(services: Services, tx: Transaction, report: Report, is_cleare
     ticket = await tickets.get(tx, report.ticket_id)
     await debts.update(tx, report.pays, closing=report.kind is not ReportKind.QUESTION)
     found = await places(tx, report)
-    if not report.pays and await _is_unheard_of(tx, ticket):
+    if not report.pays and await is_unheard_of(tx, ticket):
         found = [place for place in found if ticket.owns_pull_of(place)]
     on_forge = [place for place in found if not services.is_chat(place.key)]
     await _post(services, tx, ticket, report, report.text, on_forge, is_cleared)
@@ -35,7 +35,7 @@ async def pass_on(services: Services, tx: Transaction, report: Report, is_cleare
         await services.runtime.wake(tx, router_of(ticket.audience))
 
 
-async def _is_unheard_of(reader: Reader, ticket: Ticket) -> bool:
+async def is_unheard_of(reader: Reader, ticket: Ticket) -> bool:
     """Silent work that has not had a green CI speaks only on its own pull request."""
     return (await withheld.news(reader, ticket.id)).is_first and await mandates.began_unasked(reader, ticket)
 

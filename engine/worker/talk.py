@@ -104,6 +104,8 @@ class Talk:
             if message.id == mandate.trigger_id and message.outcome is not Outcome.DELIVERED:
                 raise Refused("that is your task itself. End it with submit or report.")
             debt = await debts.get(tx, message.id)
+            if not debt and not ticket.owns_pull_of(message) and await reports.is_unheard_of(tx, ticket):
+                raise Refused("nobody asked for this work and its CI has not passed, so you may not speak there.")
             if message.id in self.answered or (debt and debt.closing):
                 raise Refused(f"m{message.id} has had its answer.")
             text = checked(services, ticket, arguments.text, f"{mandate.words} {message.text}")
