@@ -51,7 +51,7 @@ def join(
         _take_off_path([offered.path for offered in folders.values() if offered.writable])
         asyncio.run(_until_signalled(joiner.join(address, code, folders, settings, state, terminal)))
     except (Refused, Unavailable, OSError) as error:
-        typer.echo(f"hushfix: {harmless(str(error))}", err=True)
+        typer.echo(f"hushfix: {' '.join(map(harmless, str(error).splitlines()))}", err=True)
         raise typer.Exit(1) from None
     terminal.say("Disconnected. Every sandbox has ended.")
 
@@ -63,22 +63,12 @@ def _default_state(url: str) -> Path:
 
 
 def _settings(config: Path | None, kind: str | None) -> "MachineSettings":
-    import tomllib
-
-    from pydantic import ValidationError
-
-    from bot.problems import describe
+    from bot.sandbox_table import read_sandbox_table
     from integrations.machines.settings import MachineSettings
 
-    try:
-        table = tomllib.loads(config.read_text("utf-8-sig")).get("sandbox") if config else {}
-        if not isinstance(table, dict):
-            raise Refused(f"{config} has no [sandbox] table.")
-        return MachineSettings.model_validate(table | ({"kind": kind} if kind else {}))
-    except ValidationError as error:
-        raise Refused(f"[sandbox] in {config} needs mending. {'; '.join(describe(error, MachineSettings))}") from error
-    except (OSError, ValueError) as error:
-        raise Refused(f"{config} cannot be read as TOML: {error}") from error
+    if not (settings := read_sandbox_table(config) if config else MachineSettings()):
+        raise Refused(f"{config} has no [sandbox] table.")
+    return settings.model_copy(update={"kind": kind} if kind else {})
 
 
 def _take_off_path(writable: list[Path]) -> None:

@@ -1,18 +1,16 @@
 """From the options of `hushfix demo` to one of its two forms."""
 
 import shutil
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from pydantic import ValidationError
 
 from bot.demo.live import OwnModel, own_model, run_live
 from bot.demo.office import run_until_signalled
 from bot.demo.projects import own_project, sample_project
 from bot.demo.scripted import run_scripted
 from bot.demo.terminal import open_console
+from bot.sandbox_table import read_sandbox_table
 from bot.settings import BadSettings
 from engine.domain.errors import Refused
 from integrations.machines.settings import MachineSettings
@@ -47,14 +45,10 @@ def run_demo(is_live: bool, options: LiveOptions, sandbox_kind: str | None, conf
 
 
 def _sandbox_table(path: Path) -> dict[str, Any]:
-    """Any other table is ignored, so the file may be a real hushfix.toml."""
     try:
-        settings = MachineSettings.model_validate(tomllib.loads(path.read_text("utf-8-sig")).get("sandbox", {}))
-    except ValidationError as error:
-        problems = (f"\n  {'.'.join(map(str, ('sandbox', *found['loc'])))}: {found['msg']}" for found in error.errors())
-        raise BadSettings(f"{path} needs mending:{''.join(problems)}") from error
-    except (OSError, ValueError) as error:
-        raise BadSettings(f"{path} cannot be read as TOML: {error}") from error
+        settings = read_sandbox_table(path) or MachineSettings()
+    except Refused as refusal:
+        raise BadSettings(str(refusal)) from refusal
     table = settings.model_dump(mode="json", exclude_defaults=True)
     # The service runs in another folder.
     return table | ({"certificates": str(settings.certificates.absolute())} if settings.certificates else {})

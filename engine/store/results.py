@@ -12,10 +12,6 @@ from engine.store.database import Reader, Transaction
 from engine.store.tables import approvals, base_results, files, saves, submissions
 
 
-async def add_save(tx: Transaction, ticket_id: int, save: Save) -> None:
-    await tx.insert(saves, ticket_id=ticket_id, **asdict(save))
-
-
 async def replace_interim_save(tx: Transaction, ticket_id: int, save: Save | None, is_interim: bool = False) -> None:
     """With None, the files are again those of the last lasting save."""
     await tx.execute(saves.delete().where(saves.c.ticket_id == ticket_id, saves.c.is_interim))

@@ -197,7 +197,7 @@ class CatchUp:
             changed = {name: value for name in names if (value := getattr(ticket, name)) != getattr(before, name)}
             await tickets.update(tx, ticket.id, **changed)
             if merged:
-                await results.add_save(tx, ticket.id, merged)
+                await results.replace_interim_save(tx, ticket.id, merged)
                 await inboxes.hold_back(self._services, tx, ticket.id)
             for notice in self._notices:
                 await agents.put(tx, self._run.key, notice=notice)

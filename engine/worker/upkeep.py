@@ -47,8 +47,8 @@ class _Keeper:
             repo: table for repo, table in services.repos.items() if name in self._workspaces.fleet.open_to(table)
         }
         self._failed_at: dict[str, float] = {}
-        self._evicted_at: dict[str, float] = {}
-        """By family. One that made room is not made again until a Ticket needs it, or the two would take turns."""
+        self._evicted: set[str] = set()
+        """Families. One that made room is not made again until a Ticket needs it, or the two would take turns."""
         self._current: dict[str, str] = {}
 
     async def run(self) -> None:
@@ -80,11 +80,11 @@ class _Keeper:
         self._current[family] = checkout.setup
         warm = await workspaces.find_warm(checkout)
         if warm:
-            self._evicted_at.pop(family, None)
+            self._evicted.discard(family)
         # With time the base drifts, and each new workspace has more to catch up on.
         is_fresh = warm and (warm.commit == newest or warm.made_at > time.time() - _DAY)
         has_failed = self._failed_at.get(checkout.setup, 0) > time.time() - _RETRY_SECONDS
-        if not (is_fresh or has_failed or family in self._evicted_at):
+        if not (is_fresh or has_failed or family in self._evicted):
             await self._set_up(checkout, has_older=warm is not None)
 
     async def _set_up(self, checkout: Checkout, has_older: bool) -> None:
@@ -134,7 +134,7 @@ class _Keeper:
                     await self._put_away(ticket)
         for found in sorted(current, key=self._used_at):
             if await self._is_over_budget() and await self._remove(found):
-                self._evicted_at[found.family] = time.time()
+                self._evicted.add(found.family)
                 text = (
                     f"The workspaces on {self._name} do not fit its `budget_gb` under [sandbox]. I have removed a "
                     "result of `setup`, so some work will start slowly."

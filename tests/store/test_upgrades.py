@@ -47,15 +47,21 @@ async def contents(database, tables):
         return {name: [*await reader.connection.execute(sa.select(*columns))] for name, columns in kept.items()}
 
 
+async def upgrade(database, revision):
+    """No row may be lost or changed. Returns the rows before and after."""
+    tables = await fill(database, revision)
+    before = await contents(database, tables)
+    await database.migrate()
+    after = await contents(database, tables)
+    assert all(row in after[name] for name, rows in before.items() for row in rows)
+    return before, after
+
+
 async def test_a_store_of_revision_0001_opens_whole_and_its_pull_request_is_looked_after(database_url):
     database = Database(database_url)
     try:
-        tables = await fill(database, "0001")
-        before = await contents(database, tables)
-        await database.migrate()
-        after = await contents(database, tables)
+        before, after = await upgrade(database, "0001")
 
-        assert all(row in after[name] for name, rows in before.items() for row in rows)
         assert {name for name in before if len(after[name]) != len(before[name])} == {"threads", "subscriptions"}
         async with database.read() as reader:
             (owner,) = await subscriptions.of_thread(reader, "github:acme/shop:1")
@@ -78,13 +84,9 @@ async def test_a_store_of_revision_0001_opens_whole_and_its_pull_request_is_look
 async def test_a_store_of_revision_0002_opens_whole_and_can_be_searched_and_erased_from(database_url):
     database = Database(database_url)
     try:
-        tables = await fill(database, "0002")
-        before = await contents(database, tables)
-        await database.migrate()
-        after = await contents(database, tables)
+        await upgrade(database, "0002")
         await index.catch_up(database)
 
-        assert all(row in after[name] for name, rows in before.items() for row in rows)
         async with database.read() as reader:
             shown = "".join(message.text for message in await entries.window(reader, "worker:2"))
             assert "late" in shown and "early" not in shown
@@ -101,12 +103,8 @@ async def test_a_store_of_revision_0002_opens_whole_and_can_be_searched_and_eras
 async def test_a_store_of_revision_0004_opens_whole_and_its_work_is_on_the_local_machine(database_url):
     database = Database(database_url)
     try:
-        tables = await fill(database, "0004")
-        before = await contents(database, tables)
-        await database.migrate()
-        after = await contents(database, tables)
+        await upgrade(database, "0004")
 
-        assert all(row in after[name] for name, rows in before.items() for row in rows)
         async with database.read() as reader:
             in_review, at_work = await tickets.get(reader, 1), await tickets.get(reader, 2)
             for ticket in (in_review, at_work):
